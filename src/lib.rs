@@ -1,0 +1,3 @@
+//! A sharded, multi-threaded keyspace whose keys expire on time.
+
+mod value;

@@ -1,0 +1,109 @@
+//! The types that a key can hold.
+//!
+//! A small collection is one run of packed bytes, which the keyspace stores inside the entry as it does
+//! a short string. Anything else is an [`Object`] behind an `Arc`, so that a reply or a snapshot can keep
+//! it after the shard's lock is released.
+
+/// What `TYPE` reports.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Kind {
+    /// Bytes, which also serve as counters, bitmaps and HyperLogLogs.
+    String,
+    /// A sequence.
+    List,
+    /// Fields with values, and perhaps deadlines.
+    Hash,
+    /// Distinct members.
+    Set,
+    /// Distinct members ordered by score.
+    SortedSet,
+    /// An append-only log with consumer groups.
+    Stream,
+}
+
+impl Kind {
+    /// In the order of their discriminants.
+    pub(crate) const ALL: [Kind; 6] =
+        [Kind::String, Kind::List, Kind::Hash, Kind::Set, Kind::SortedSet, Kind::Stream];
+
+    /// The name that Redis gives this type.
+    pub fn name(self) -> &'static str {
+        match self {
+            Kind::String => "string",
+            Kind::List => "list",
+            Kind::Hash => "hash",
+            Kind::Set => "set",
+            Kind::SortedSet => "zset",
+            Kind::Stream => "stream",
+        }
+    }
+}
+
+/// The most bytes that a collection keeps in packed form.
+pub(crate) const MAX_PACKED_BYTES: usize = 2048;
+
+/// A collection type as the keyspace stores it.
+pub(crate) trait Collection: Clone + Default + Stored {
+    /// Rebuilds a collection from what [`Collection::into_packed`] gave, without reading the bytes.
+    fn from_packed(bytes: Vec<u8>) -> Self;
+
+    /// Gives the packed bytes of a small collection, or the collection back if it has outgrown them.
+    fn into_packed(self) -> Result<Vec<u8>, Self>;
+
+    /// Whether its key should go. An empty stream keeps its key, so it answers no.
+    fn is_spent(&self) -> bool;
+
+    /// The heap memory that it owns, in constant time: this is read around every write.
+    fn heap_bytes(&self) -> usize;
+
+    /// What `OBJECT ENCODING` reports.
+    fn encoding(&self) -> &'static str;
+}
+
+/// The way between a collection and its [`Object`] variant.
+pub(crate) trait Stored: Sized {
+    const KIND: Kind;
+    fn into_object(self) -> Object;
+    fn from_object(object: &Object) -> Option<&Self>;
+    fn from_object_mut(object: &mut Object) -> Option<&mut Self>;
+}
+
+macro_rules! objects {
+    ($($kind:ident),* $(,)?) => {
+        /// A value that lives outside its entry.
+        #[derive(Clone)]
+        pub(crate) enum Object {
+            /// A long string, or the packed bytes of a small collection under a long key.
+            Bytes(Vec<u8>),
+            $($kind($kind),)*
+        }
+
+        impl Object {
+            pub(crate) fn heap_bytes(&self) -> usize {
+                size_of::<Self>() + match self {
+                    Object::Bytes(bytes) => bytes.capacity(),
+                    $(Object::$kind(collection) => collection.heap_bytes(),)*
+                }
+            }
+        }
+
+        $(impl Stored for $kind {
+            const KIND: Kind = Kind::$kind;
+
+            fn into_object(self) -> Object {
+                Object::$kind(self)
+            }
+
+            fn from_object(object: &Object) -> Option<&Self> {
+                if let Object::$kind(collection) = object { Some(collection) } else { None }
+            }
+
+            fn from_object_mut(object: &mut Object) -> Option<&mut Self> {
+                if let Object::$kind(collection) = object { Some(collection) } else { None }
+            }
+        })*
+    };
+}
+
+objects! {}

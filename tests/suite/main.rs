@@ -1,0 +1,1 @@
+//! Tests that use Ebbtide as its users do: through the public API and over the wire.
