@@ -1,3 +1,4 @@
 //! A sharded, multi-threaded keyspace whose keys expire on time.
 
+mod text;
 mod value;

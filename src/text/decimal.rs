@@ -1,0 +1,115 @@
+//! The arithmetic of `INCRBYFLOAT` and `HINCRBYFLOAT`.
+//!
+//! Valkey adds in the x87's 80-bit format and keeps 17 decimal places, which is why 0.1 + 0.2 is 0.3
+//! there. The same format is emulated here, so results are the same on every processor.
+
+use rustc_apfloat::ieee::X87DoubleExtended as Extended;
+use rustc_apfloat::{Float, Round, Status};
+
+use super::parse_f64_saturating;
+
+/// Room for the largest 80-bit number written out in full.
+const MAX_TEXT_BYTES: usize = 5 * 1024;
+const PLACES: usize = 17;
+const SCALE: u128 = 10u128.pow(PLACES as u32);
+
+/// Why two decimal texts have no sum.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum DecimalError {
+    BadCurrent,
+    BadIncrement,
+    NotFinite,
+}
+
+/// The sum of two numbers, without exponent or trailing zeros.
+pub(crate) fn add_decimal(current: &[u8], increment: &[u8]) -> Result<Vec<u8>, DecimalError> {
+    let current = parse(current).ok_or(DecimalError::BadCurrent)?;
+    let increment = parse(increment).ok_or(DecimalError::BadIncrement)?;
+    let sum = (current + increment).value;
+    if sum.is_finite() { Ok(format(sum).into_bytes()) } else { Err(DecimalError::NotFinite) }
+}
+
+fn parse(text: &[u8]) -> Option<Extended> {
+    if text.len() >= MAX_TEXT_BYTES {
+        return None;
+    }
+    // The standard parser decides what is a number; it is stricter than the emulator's.
+    let double = parse_f64_saturating(text)?;
+    if text.last()?.is_ascii_alphabetic() {
+        return Some(if double < 0.0 { -Extended::INFINITY } else { Extended::INFINITY });
+    }
+    let read = Extended::from_str_r(str::from_utf8(text).ok()?, Round::NearestTiesToEven).ok()?;
+    let vanished = read.value.is_zero() && read.status.contains(Status::INEXACT);
+    (read.value.is_finite() && !vanished).then_some(read.value)
+}
+
+fn format(number: Extended) -> String {
+    const EXPONENT_BIAS: i32 = 16_383 + 63;
+    let bits = number.to_bits();
+    let (significand, exponent) = (bits as u64, (bits >> 64 & 0x7fff) as i32 - EXPONENT_BIAS);
+    let size = match u32::try_from(exponent) {
+        Ok(doublings) => format_doubled(significand, doublings),
+        Err(_) => format_halved(significand, exponent.unsigned_abs()),
+    };
+    if number.is_negative() && size != "0" { format!("-{size}") } else { size }
+}
+
+/// `significand / 2^halvings`, rounded to even at the last place.
+fn format_halved(significand: u64, halvings: u32) -> String {
+    // The product has at most 121 bits, so any longer shift gives zero as well.
+    let (scaled, shift) = (u128::from(significand) * SCALE, halvings.min(126));
+    let rounded = (scaled + (1 << (shift - 1)) - 1 + (scaled >> shift & 1)) >> shift;
+    let mut text = format!("{}.{:0PLACES$}", rounded / SCALE, rounded % SCALE);
+    text.truncate(text.trim_end_matches('0').trim_end_matches('.').len());
+    text
+}
+
+/// `significand * 2^doublings`, worked out in base [`SCALE`].
+fn format_doubled(significand: u64, mut doublings: u32) -> String {
+    let mut limbs = vec![u128::from(significand)];
+    loop {
+        let (step, mut carry) = (doublings.min(32), 0);
+        for limb in &mut limbs {
+            let wide = (*limb << step) + carry;
+            (*limb, carry) = (wide % SCALE, wide / SCALE);
+        }
+        limbs.extend((carry > 0).then_some(carry));
+        doublings -= step;
+        if doublings == 0 {
+            let padded: String = limbs.iter().rev().map(|limb| format!("{limb:0PLACES$}")).collect();
+            return padded.trim_start_matches('0').to_owned();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sums_are_valkeys() {
+        for (current, increment, sum) in [
+            ("0.1", "0.2", "0.3"),
+            ("10.5", "0.1", "10.6"),
+            ("5.0e3", "+200.", "5200"),
+            ("0", "1000.1", "1000.09999999999999998"),
+            ("1", "-1", "0"),
+            ("0", "-1e-18", "0"),
+            ("-3", ".5", "-2.5"),
+            ("0", "1e19", "10000000000000000000"),
+            ("0", "1e30", "1000000000000000000024696061952"),
+        ] {
+            assert_eq!(add_decimal(current.as_bytes(), increment.as_bytes()), Ok(sum.into()));
+        }
+    }
+
+    #[test]
+    fn errors_name_the_operand() {
+        assert_eq!(add_decimal(b" 1", b"1"), Err(DecimalError::BadCurrent));
+        for increment in ["", "nan", "1e", "1e5000", "1e-5000", "1e99999999999999999999999"] {
+            assert_eq!(add_decimal(b"1", increment.as_bytes()), Err(DecimalError::BadIncrement));
+        }
+        assert_eq!(add_decimal(b"1", b"+inf"), Err(DecimalError::NotFinite));
+        assert_eq!(add_decimal(b"1e4932", b"1e4932"), Err(DecimalError::NotFinite));
+    }
+}

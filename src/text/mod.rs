@@ -1,0 +1,11 @@
+//! Numbers, indexes and patterns, read and written as Redis clients expect them.
+
+mod decimal;
+mod glob;
+mod number;
+mod range;
+
+pub(crate) use decimal::{DecimalError, add_decimal};
+pub(crate) use glob::{glob_matches, glob_matches_ignore_case};
+pub(crate) use number::{parse_f64, parse_f64_saturating, parse_i64, parse_u64, push_f64, whole_number};
+pub(crate) use range::clamp_range;
