@@ -5,6 +5,9 @@
 //! it after the shard's lock is released.
 
 pub(crate) mod packed;
+pub(crate) mod stream;
+
+pub(crate) use stream::Stream;
 
 /// What `TYPE` reports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -108,4 +111,4 @@ macro_rules! objects {
     };
 }
 
-objects! {}
+objects! { Stream }

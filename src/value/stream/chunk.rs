@@ -1,0 +1,293 @@
+//! A run of consecutive stream entries in one buffer.
+//!
+//! An entry is three varints (its milliseconds past the first entry's, its sequence number, and its field
+//! count doubled, plus one if it borrows its names) and then its strings, each after a varint length.
+//! An entry with the same field names as the chunk's first holds only values; any other holds names and
+//! values in turn. Bytes are only ever appended: removing an entry clears a bit outside the shared
+//! buffer, so it copies nothing even while a snapshot holds the chunk.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::StreamId;
+
+/// Redis's default node limits, so that an approximate trim leaves about as much as it does there.
+const MAX_ENTRIES: usize = 100;
+const MAX_BYTES: usize = 4096;
+
+/// One to [`MAX_ENTRIES`] entries in ascending order, some of them perhaps removed.
+#[derive(Clone)]
+pub(super) struct Chunk {
+    /// Bit `n` is set while the `n`th entry is in the stream.
+    live: u128,
+    buffer: Arc<Buffer>,
+}
+
+#[derive(Clone)]
+struct Buffer {
+    base_ms: u64,
+    count: usize,
+    bytes: Vec<u8>,
+    /// Only the first entry can outgrow [`MAX_BYTES`], and then it is alone, so offsets are small.
+    starts: [u16; MAX_ENTRIES],
+}
+
+impl Chunk {
+    /// A chunk of one entry, with room for `expected_bytes` if that is a usual size.
+    pub(super) fn new<'a>(id: StreamId, fields: impl Pairs<'a>, expected_bytes: usize) -> Self {
+        let bytes = Vec::with_capacity(expected_bytes.min(MAX_BYTES).max(most_bytes(fields.clone())));
+        let mut buffer = Buffer { base_ms: id.ms, count: 0, bytes, starts: [0; MAX_ENTRIES] };
+        buffer.push(id, fields, false);
+        Self { live: 1, buffer: Arc::new(buffer) }
+    }
+
+    /// Appends an entry if there is room for it.
+    pub(super) fn try_push<'a>(&mut self, id: StreamId, fields: impl Pairs<'a>) -> bool {
+        let count = self.buffer.count;
+        let needed = self.buffer.bytes.len() + most_bytes(fields.clone());
+        // XSETID can lower the stream's last id below an entry that was removed from here.
+        if count == MAX_ENTRIES || needed > MAX_BYTES || id <= self.buffer.entry(count - 1).id {
+            return false;
+        }
+        let first = self.buffer.entry(0).fields();
+        let same_names = first.len() == fields.len() && first.zip(fields.clone()).all(|(a, b)| a.0 == b.0);
+        let buffer = Arc::make_mut(&mut self.buffer);
+        if needed > buffer.bytes.capacity() {
+            buffer.bytes.reserve_exact(needed.next_power_of_two() - buffer.bytes.len());
+        }
+        buffer.push(id, fields, same_names);
+        self.live |= 1 << count;
+        true
+    }
+
+    /// Gives back spare room, if there is enough to be worth a copy.
+    pub(super) fn seal(&mut self) {
+        if let Some(Buffer { bytes, .. }) = Arc::get_mut(&mut self.buffer)
+            && bytes.len() < bytes.capacity() / 8 * 7
+        {
+            bytes.shrink_to_fit();
+        }
+    }
+
+    /// The entries that have not been removed.
+    pub(super) fn len(&self) -> usize {
+        self.live.count_ones() as usize
+    }
+
+    pub(super) fn capacity(&self) -> usize {
+        self.buffer.bytes.capacity()
+    }
+
+    /// Counts the bytes in use, which a copy on write leaves the same, rather than the capacity.
+    pub(super) fn heap_bytes(&self) -> usize {
+        size_of::<(StreamId, Self, Buffer)>() + self.buffer.bytes.len()
+    }
+
+    /// The live entries from `start` to `end` inclusive.
+    pub(super) fn range(&self, start: StreamId, end: StreamId) -> Entries<'_> {
+        let slots = self.buffer.count_while(|id| id < start)..self.buffer.count_while(|id| id <= end);
+        Entries { buffer: &self.buffer, left: self.live & mask(slots) }
+    }
+
+    pub(super) fn entries(&self) -> Entries<'_> {
+        Entries { buffer: &self.buffer, left: self.live }
+    }
+
+    pub(super) fn remove(&mut self, id: StreamId) -> bool {
+        let found = self.range(id, id).left;
+        self.live &= !found;
+        found != 0
+    }
+
+    pub(super) fn remove_before(&mut self, id: StreamId) {
+        self.live &= !mask(0..self.buffer.count_while(|other| other < id));
+    }
+
+    pub(super) fn remove_first(&mut self, count: usize) {
+        for _ in 0..count {
+            self.live &= self.live.wrapping_sub(1);
+        }
+    }
+}
+
+fn mask(slots: Range<usize>) -> u128 {
+    ((1 << slots.end) - 1) & !((1 << slots.start) - 1)
+}
+
+/// The names and values of an entry to be added.
+pub(crate) trait Pairs<'a>: ExactSizeIterator<Item = (&'a [u8], &'a [u8])> + Clone {}
+impl<'a, I: ExactSizeIterator<Item = (&'a [u8], &'a [u8])> + Clone> Pairs<'a> for I {}
+
+/// Room enough for an entry that fits a chunk: three varints, and two bytes for each length.
+fn most_bytes<'a>(fields: impl Pairs<'a>) -> usize {
+    22 + fields.map(|(name, value)| 4 + name.len() + value.len()).sum::<usize>()
+}
+
+impl Buffer {
+    fn push<'a>(&mut self, id: StreamId, fields: impl Pairs<'a>, borrows_names: bool) {
+        self.starts[self.count] = self.bytes.len() as u16;
+        self.count += 1;
+        put_varint(&mut self.bytes, id.ms - self.base_ms);
+        put_varint(&mut self.bytes, id.seq);
+        put_varint(&mut self.bytes, fields.len() as u64 * 2 + u64::from(borrows_names));
+        for (name, value) in fields {
+            if !borrows_names {
+                put_string(&mut self.bytes, name);
+            }
+            put_string(&mut self.bytes, value);
+        }
+    }
+
+    #[inline]
+    fn entry(&self, slot: usize) -> Entry<'_> {
+        let mut body = &self.bytes[usize::from(self.starts[slot])..];
+        let id = StreamId::new(self.base_ms + take_varint(&mut body), take_varint(&mut body));
+        Entry { id, body, chunk: &self.bytes }
+    }
+
+    /// How many entries at the front, removed or not, have an id that passes `test`.
+    fn count_while(&self, test: impl Fn(StreamId) -> bool) -> usize {
+        // Most chunks lie wholly inside the range that is asked for.
+        if !test(self.entry(0).id) {
+            return 0;
+        }
+        if test(self.entry(self.count - 1).id) {
+            return self.count;
+        }
+        let (mut passing, mut failing) = (0, self.count - 1);
+        while failing - passing > 1 {
+            let middle = passing.midpoint(failing);
+            if test(self.entry(middle).id) {
+                passing = middle;
+            } else {
+                failing = middle;
+            }
+        }
+        failing
+    }
+}
+
+/// Some of one chunk's entries.
+#[derive(Clone)]
+pub(crate) struct Entries<'a> {
+    buffer: &'a Buffer,
+    left: u128,
+}
+
+impl<'a> Entries<'a> {
+    fn take_slot(&mut self, slot: u32) -> Entry<'a> {
+        self.left &= !(1 << slot);
+        self.buffer.entry(slot as usize)
+    }
+}
+
+impl<'a> Iterator for Entries<'a> {
+    type Item = Entry<'a>;
+
+    fn next(&mut self) -> Option<Entry<'a>> {
+        (self.left != 0).then(|| self.take_slot(self.left.trailing_zeros()))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let len = self.left.count_ones() as usize;
+        (len, Some(len))
+    }
+}
+
+impl DoubleEndedIterator for Entries<'_> {
+    fn next_back(&mut self) -> Option<Self::Item> {
+        self.left.checked_ilog2().map(|slot| self.take_slot(slot))
+    }
+}
+
+impl ExactSizeIterator for Entries<'_> {}
+
+/// An entry, borrowed from its stream.
+#[derive(Clone, Copy)]
+pub(crate) struct Entry<'a> {
+    pub(crate) id: StreamId,
+    /// From its field count onwards.
+    body: &'a [u8],
+    chunk: &'a [u8],
+}
+
+impl<'a> Entry<'a> {
+    /// Its names and values, in the order in which they were added.
+    #[inline]
+    pub(crate) fn fields(self) -> Fields<'a> {
+        let mut own = self.body;
+        let header = take_varint(&mut own);
+        let lender = (header % 2 == 1).then(|| {
+            let mut first = self.chunk;
+            for _ in 0..3 {
+                take_varint(&mut first);
+            }
+            first
+        });
+        Fields { own, lender, left: (header / 2) as usize }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Fields<'a> {
+    own: &'a [u8],
+    /// The first entry's strings, if the names are borrowed from there.
+    lender: Option<&'a [u8]>,
+    left: usize,
+}
+
+impl<'a> Iterator for Fields<'a> {
+    type Item = (&'a [u8], &'a [u8]);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        self.left = self.left.checked_sub(1)?;
+        let name = take_string(self.lender.as_mut().unwrap_or(&mut self.own));
+        if let Some(lender) = &mut self.lender {
+            take_string(lender);
+        }
+        Some((name, take_string(&mut self.own)))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.left, Some(self.left))
+    }
+}
+
+impl ExactSizeIterator for Fields<'_> {}
+
+#[inline]
+fn put_varint(bytes: &mut Vec<u8>, mut number: u64) {
+    while number >= 0x80 {
+        bytes.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    bytes.push(number as u8);
+}
+
+#[inline]
+fn take_varint(bytes: &mut &[u8]) -> u64 {
+    let (mut number, mut shift) = (0, 0);
+    while let Some(&byte) = bytes.split_off_first() {
+        number |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            break;
+        }
+        shift += 7;
+    }
+    number
+}
+
+#[inline]
+fn put_string(bytes: &mut Vec<u8>, string: &[u8]) {
+    put_varint(bytes, string.len() as u64);
+    bytes.extend_from_slice(string);
+}
+
+#[inline]
+fn take_string<'a>(bytes: &mut &'a [u8]) -> &'a [u8] {
+    let len = take_varint(bytes) as usize;
+    let (string, rest) = bytes.split_at(len);
+    *bytes = rest;
+    string
+}

@@ -1,0 +1,100 @@
+//! Streams: an append-only [`Log`] of entries, and the consumer groups that read it.
+//!
+//! Times are Unix milliseconds, supplied by the caller. A stream is never packed, and keeps its key
+//! when it is empty.
+
+mod chunk;
+mod group;
+mod id;
+mod log;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use super::Collection;
+pub(crate) use chunk::Entry as StreamEntry;
+pub(crate) use group::{Consumer, Delivery, Group};
+pub use id::StreamId;
+pub(crate) use log::{Log, Threshold};
+
+/// An append-only log with consumer groups.
+#[derive(Clone, Default)]
+pub(crate) struct Stream {
+    pub(crate) log: Log,
+    groups: BTreeMap<Box<[u8]>, Group>,
+    /// The sum of [`group_bytes`] over `groups`.
+    groups_bytes: usize,
+}
+
+impl Stream {
+    /// The groups in the order of their names.
+    pub(crate) fn groups(&self) -> impl ExactSizeIterator<Item = (&[u8], &Group)> {
+        self.groups.iter().map(|(name, group)| (&**name, group))
+    }
+
+    pub(crate) fn group(&self, name: &[u8]) -> Option<&Group> {
+        self.groups.get(name)
+    }
+
+    /// Adds a group unless the name is taken.
+    pub(crate) fn add_group(&mut self, name: &[u8], group: Group) -> bool {
+        if self.groups.contains_key(name) {
+            return false;
+        }
+        self.groups_bytes += group_bytes(name, &group);
+        self.groups.insert(name.into(), group);
+        true
+    }
+
+    pub(crate) fn remove_group(&mut self, name: &[u8]) -> Option<Group> {
+        let group = self.groups.remove(name)?;
+        self.groups_bytes -= group_bytes(name, &group);
+        Some(group)
+    }
+
+    /// Changes a group, if it exists, with the log at hand.
+    pub(crate) fn update_group<R>(
+        &mut self,
+        name: &[u8],
+        change: impl FnOnce(&mut Group, &Log) -> R,
+    ) -> Option<R> {
+        let group = self.groups.get_mut(name)?;
+        self.groups_bytes -= group.heap_bytes();
+        let result = change(group, &self.log);
+        self.groups_bytes += group.heap_bytes();
+        Some(result)
+    }
+
+    /// The lowest id that some group has yet to read or acknowledge. With no group, that is every id.
+    pub(crate) fn first_needed_id(&self) -> StreamId {
+        self.groups.values().map(Group::first_needed_id).min().unwrap_or(StreamId::MIN)
+    }
+}
+
+fn group_bytes(name: &[u8], group: &Group) -> usize {
+    size_of::<(Box<[u8]>, Group)>() + name.len() + group.heap_bytes()
+}
+
+impl Collection for Stream {
+    /// A stream is never packed, so the only bytes that can come here are those of a new, empty value.
+    fn from_packed(_: Vec<u8>) -> Self {
+        Self::default()
+    }
+
+    fn into_packed(self) -> Result<Vec<u8>, Self> {
+        Err(self)
+    }
+
+    fn is_spent(&self) -> bool {
+        false
+    }
+
+    fn heap_bytes(&self) -> usize {
+        self.log.heap_bytes() + self.groups_bytes
+    }
+
+    fn encoding(&self) -> &'static str {
+        "stream"
+    }
+}
