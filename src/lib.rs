@@ -1,4 +1,7 @@
 //! A sharded, multi-threaded keyspace whose keys expire on time.
 
+#[cfg(feature = "server")]
+#[doc(hidden)]
+pub mod measure;
 mod text;
 mod value;

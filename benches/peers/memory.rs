@@ -1,0 +1,37 @@
+//! Resident memory per key and per small collection, beyond that of the empty server.
+
+use std::thread;
+
+use anyhow::Result;
+
+use crate::commands::FAMILIES;
+use crate::figure::{Figure, Target};
+use crate::server::{Program, Rig, Server};
+use crate::throughput::SETTLING;
+use crate::traffic::KEY_BYTES;
+
+fn growth(rig: &Rig, load: impl FnOnce(&Server) -> Result<()>) -> Result<f64> {
+    let server = rig.start("")?;
+    let empty = server.process.resident_bytes()?;
+    load(&server)?;
+    thread::sleep(SETTLING);
+    let grown = server.process.resident_bytes()?.saturating_sub(empty);
+    Ok(grown as f64 / server.connect()?.key_count()? as f64)
+}
+
+pub fn per_key(rig: &Rig) -> Result<Vec<Figure>> {
+    let payload = KEY_BYTES + u64::from(rig.options.value_bytes);
+    let overhead = growth(rig, |server| rig.load_strings(server))? - payload as f64;
+    Ok(vec![Figure::cost("bytes per key", overhead, Target::TimesPeer(2.0, Program::Valkey))])
+}
+
+pub fn per_collection(rig: &Rig) -> Result<Vec<Figure>> {
+    let small = ["hash", "list", "set", "integer-set", "sorted-set"];
+    let families = FAMILIES.iter().filter(|family| small.contains(&family.name));
+    let figures = families.map(|family| {
+        let bytes = growth(rig, |server| family.load(rig, server))?;
+        let name = format!("{} of {} (bytes)", family.name, rig.options.members);
+        Ok(Figure::cost(name, bytes, Target::TimesPeer(1.0, Program::Valkey)))
+    });
+    figures.collect()
+}

@@ -1,0 +1,38 @@
+//! A full sync, and what a replica then costs its primary. The replica shares the client's core.
+
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use ebbtide::measure::client::Connection;
+
+use crate::figure::{Figure, Target};
+use crate::server::{Rig, wait_until};
+
+/// The peers' fastest way: no wait for further replicas, and no file at either end.
+const DISKLESS: &str = "--repl-diskless-sync-delay 0 --repl-diskless-load swapdb";
+
+fn replicated(connection: &mut Connection) -> Result<()> {
+    connection.call(&["SET", "last", "write"])?;
+    ensure!(connection.call(&["WAIT", "1", "30000"])?.count()? == 1, "the replica fell behind");
+    Ok(())
+}
+
+pub fn sync_and_follow(rig: &Rig) -> Result<Vec<Figure>> {
+    let primary = rig.start_loaded(rig.for_peers(DISKLESS))?;
+    let replica = rig.start_on(&[rig.cores.client], rig.for_peers(DISKLESS))?;
+    let mut connection = replica.connect()?;
+    let start = Instant::now();
+    connection.call(&["REPLICAOF", "127.0.0.1", &primary.address.port().to_string()])?;
+    wait_until("the full sync", || {
+        Ok(connection.info("replication")?.field::<String>("master_link_status")? == "up")
+    })?;
+    let sync_time = start.elapsed();
+    ensure!(connection.key_count()? == rig.options.keys, "keys were lost");
+
+    replicated(&mut primary.connect()?)?;
+    let rate = rig.rate_until(&primary, &rig.run(&rig.set_ex()), replicated)?;
+    Ok(vec![
+        Figure::cost("full sync (s)", sync_time.as_secs_f64(), Target::Times(2.0)),
+        Figure::gain("SET EX per second of the primary's CPU (thousands)", rate, Target::Times(2.0)),
+    ])
+}

@@ -1,0 +1,288 @@
+//! A blocking RESP2 client, made to cost less per request than the servers that it measures.
+//!
+//! An error reply is an `Err`, so a refused request is never counted as a served one.
+
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::net::{TcpStream, ToSocketAddrs};
+use std::str::FromStr;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+
+/// How long a server may stay silent before the measurement is given up.
+const PATIENCE: Duration = Duration::from_secs(60);
+const MAX_LINE_BYTES: u64 = 64 * 1024;
+const MAX_NESTING: usize = 16;
+const READ_BUFFER_BYTES: usize = 64 * 1024;
+
+/// Encoded requests, to be sent in one write.
+#[derive(Default)]
+pub struct Batch {
+    pub(super) bytes: Vec<u8>,
+    pub(super) requests: usize,
+}
+
+impl Batch {
+    /// Appends one request.
+    pub fn command(&mut self, words: &[impl AsRef<[u8]>]) {
+        self.header(b'*', words.len());
+        for word in words {
+            self.header(b'$', word.as_ref().len());
+            self.bytes.extend_from_slice(word.as_ref());
+            self.bytes.extend_from_slice(b"\r\n");
+        }
+        self.requests += 1;
+    }
+
+    fn header(&mut self, kind: u8, count: usize) {
+        self.bytes.push(kind);
+        self.bytes.extend_from_slice(itoa::Buffer::new().format(count).as_bytes());
+        self.bytes.extend_from_slice(b"\r\n");
+    }
+}
+
+/// A reply other than an error.
+#[derive(Debug, PartialEq)]
+pub enum Reply {
+    /// A missing value.
+    Nil,
+    /// A number.
+    Integer(i64),
+    /// A status or a string.
+    Text(Vec<u8>),
+    /// Several replies.
+    List(Vec<Reply>),
+}
+
+impl Reply {
+    /// The reply's text, or nothing if it is of another kind.
+    pub fn text(&self) -> &[u8] {
+        if let Self::Text(text) = self { text } else { &[] }
+    }
+
+    /// The reply's items, or none if it is of another kind.
+    pub fn items(&self) -> &[Reply] {
+        if let Self::List(items) = self { items } else { &[] }
+    }
+
+    /// The reply as a count.
+    pub fn count(&self) -> Result<u64> {
+        let Self::Integer(count) = self else { bail!("the server sent something else than a number") };
+        Ok(u64::try_from(*count)?)
+    }
+}
+
+/// The text of an INFO reply.
+pub struct Info(String);
+
+impl Info {
+    /// The value of one field.
+    pub fn field<T: FromStr>(&self, name: &str) -> Result<T> {
+        let value = self.0.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
+        value.and_then(|value| value.parse().ok()).with_context(|| format!("INFO has no usable {name}"))
+    }
+}
+
+/// One connection to a server.
+pub struct Connection {
+    replies: Replies<BufReader<TcpStream>>,
+    unanswered: usize,
+}
+
+impl Connection {
+    /// Connects to `address`.
+    pub fn open(address: impl ToSocketAddrs) -> Result<Self> {
+        let stream = TcpStream::connect(address)?;
+        stream.set_nodelay(true)?;
+        stream.set_read_timeout(Some(PATIENCE))?;
+        stream.set_write_timeout(Some(PATIENCE))?;
+        let input = BufReader::with_capacity(READ_BUFFER_BYTES, stream);
+        Ok(Self { replies: Replies { input, line: Vec::new() }, unanswered: 0 })
+    }
+
+    /// Sends the batch and empties it, without waiting for replies.
+    pub fn send(&mut self, batch: &mut Batch) -> Result<()> {
+        self.replies.input.get_mut().write_all(&batch.bytes).context("cannot send to the server")?;
+        self.unanswered += std::mem::take(&mut batch.requests);
+        batch.bytes.clear();
+        Ok(())
+    }
+
+    /// Discards the next reply, and says whether it held a value.
+    pub fn skip(&mut self) -> Result<bool> {
+        self.unanswered = self.unanswered.saturating_sub(1);
+        self.replies.skip()
+    }
+
+    /// Discards the replies to everything sent so far.
+    pub fn drain(&mut self) -> Result<()> {
+        while self.unanswered > 0 {
+            self.skip()?;
+        }
+        Ok(())
+    }
+
+    /// Reads the next reply or pushed message.
+    pub fn reply(&mut self) -> Result<Reply> {
+        self.unanswered = self.unanswered.saturating_sub(1);
+        self.replies.read(MAX_NESTING)
+    }
+
+    /// Waits up to `limit` for something to read.
+    pub fn readable_within(&mut self, limit: Duration) -> Result<bool> {
+        let input = &mut self.replies.input;
+        if !input.buffer().is_empty() {
+            return Ok(true);
+        }
+        input.get_ref().set_read_timeout(Some(limit))?;
+        let outcome = input.fill_buf().map(|_| ());
+        input.get_ref().set_read_timeout(Some(PATIENCE))?;
+        match outcome {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(false),
+            outcome => Ok(outcome.map(|()| true)?),
+        }
+    }
+
+    /// Sends one request and returns its reply.
+    pub fn call(&mut self, words: &[impl AsRef<[u8]>]) -> Result<Reply> {
+        self.drain()?;
+        let mut batch = Batch::default();
+        batch.command(words);
+        self.send(&mut batch)?;
+        self.reply()
+    }
+
+    /// The number of keys in the selected database, dead ones included.
+    pub fn key_count(&mut self) -> Result<u64> {
+        self.call(&["DBSIZE"])?.count()
+    }
+
+    /// Asks for one section of INFO.
+    pub fn info(&mut self, section: &str) -> Result<Info> {
+        Ok(Info(String::from_utf8_lossy(self.call(&["INFO", section])?.text()).into_owned()))
+    }
+}
+
+/// The first line of a reply.
+enum Head {
+    Nil,
+    Status,
+    Integer(i64),
+    Bulk(u64),
+    List(u64),
+}
+
+/// Decodes replies. Memory follows the bytes that arrive, never a length that is merely announced.
+struct Replies<R> {
+    input: R,
+    line: Vec<u8>,
+}
+
+impl<R: BufRead> Replies<R> {
+    fn head(&mut self) -> Result<Head> {
+        self.line.clear();
+        let mut bounded = self.input.by_ref().take(MAX_LINE_BYTES);
+        let length = bounded.read_until(b'\n', &mut self.line).context("no reply from the server")?;
+        ensure!(length > 0, "the server closed the connection");
+        let number = |digits| str::from_utf8(digits).ok()?.parse::<i64>().ok();
+        let head = match self.line.as_slice() {
+            [b'+', .., b'\r', b'\n'] => Some(Head::Status),
+            b"$-1\r\n" | b"*-1\r\n" => Some(Head::Nil),
+            [b'-', message @ .., b'\r', b'\n'] => {
+                bail!(
+                    "the server answered: {}",
+                    String::from_utf8_lossy(message).replace(char::is_control, " ")
+                )
+            }
+            [b':', digits @ .., b'\r', b'\n'] => number(digits).map(Head::Integer),
+            [b'$', digits @ .., b'\r', b'\n'] => {
+                number(digits).and_then(|n| n.try_into().ok()).map(Head::Bulk)
+            }
+            [b'*', digits @ .., b'\r', b'\n'] => {
+                number(digits).and_then(|n| n.try_into().ok()).map(Head::List)
+            }
+            _ => None,
+        };
+        head.context("the server does not speak RESP")
+    }
+
+    fn skip(&mut self) -> Result<bool> {
+        let (mut left, mut found) = (1_u64, false);
+        while left > 0 {
+            left -= 1;
+            let head = self.head()?;
+            found |= !matches!(head, Head::Nil);
+            match head {
+                Head::Bulk(length) => self.discard(length + 2)?,
+                Head::List(items) => left = left.saturating_add(items),
+                Head::Nil | Head::Status | Head::Integer(_) => {}
+            }
+        }
+        Ok(found)
+    }
+
+    fn discard(&mut self, mut bytes: u64) -> io::Result<()> {
+        while bytes > 0 {
+            let available = (self.input.fill_buf()?.len() as u64).min(bytes);
+            if available == 0 {
+                return Err(ErrorKind::UnexpectedEof.into());
+            }
+            self.input.consume(available as usize);
+            bytes -= available;
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, nesting_left: usize) -> Result<Reply> {
+        Ok(match self.head()? {
+            Head::Nil => Reply::Nil,
+            Head::Integer(number) => Reply::Integer(number),
+            Head::Status => Reply::Text(self.line[1..self.line.len() - 2].to_vec()),
+            Head::Bulk(length) => {
+                let mut text = Vec::new();
+                self.input.by_ref().take(length).read_to_end(&mut text)?;
+                self.discard(2)?;
+                Reply::Text(text)
+            }
+            Head::List(items) => {
+                ensure!(nesting_left > 0, "the server's reply is nested more than {MAX_NESTING} deep");
+                Reply::List((0..items).map(|_| self.read(nesting_left - 1)).collect::<Result<_>>()?)
+            }
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NESTED: &[u8] = b"*3\r\n$4\r\na\r\nb\r\n*2\r\n:-7\r\n$-1\r\n+OK\r\n$-1\r\n";
+
+    /// Hands out one byte at a time, so that every reply is split everywhere.
+    fn replies(bytes: &[u8]) -> Replies<BufReader<&[u8]>> {
+        Replies { input: BufReader::with_capacity(1, bytes), line: Vec::new() }
+    }
+
+    #[test]
+    fn reading_and_skipping_agree_on_where_a_reply_ends() {
+        let inner = Reply::List(vec![Reply::Integer(-7), Reply::Nil]);
+        let expected = Reply::List(vec![Reply::Text(b"a\r\nb".into()), inner, Reply::Text(b"OK".into())]);
+        let mut read = replies(NESTED);
+        assert_eq!(read.read(MAX_NESTING).unwrap(), expected);
+        assert_eq!(read.read(MAX_NESTING).unwrap(), Reply::Nil);
+        let mut skipped = replies(NESTED);
+        assert!(skipped.skip().unwrap());
+        assert!(!skipped.skip().unwrap());
+    }
+
+    #[test]
+    fn a_refusal_or_a_broken_reply_is_an_error() {
+        let huge = [b"$9223372036854775807\r\nab".as_slice(), b"*9223372036854775807\r\n"];
+        for bytes in [b"-OOM no\r\n".as_slice(), b"HTTP/1.1 400\r\n", b"$-2\r\n", b""].into_iter().chain(huge)
+        {
+            assert!(replies(bytes).skip().is_err());
+            assert!(replies(bytes).read(MAX_NESTING).is_err());
+        }
+        assert!(replies(&b"*1\r\n".repeat(100_000)).read(MAX_NESTING).is_err());
+    }
+}
