@@ -1,1 +1,4 @@
 //! Tests that use Ebbtide as its users do: through the public API and over the wire.
+
+mod peers;
+mod support;

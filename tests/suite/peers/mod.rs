@@ -1,0 +1,3 @@
+//! Tests against real servers and clients, found under the folder that `EBBTIDE_PEERS` names.
+
+mod harness;
