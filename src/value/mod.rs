@@ -5,8 +5,10 @@
 //! it after the shard's lock is released.
 
 pub(crate) mod packed;
+pub(crate) mod sorted_set;
 pub(crate) mod stream;
 
+pub(crate) use sorted_set::SortedSet;
 pub(crate) use stream::Stream;
 
 /// What `TYPE` reports.
@@ -111,4 +113,4 @@ macro_rules! objects {
     };
 }
 
-objects! { Stream }
+objects! { SortedSet, Stream }

@@ -1,0 +1,263 @@
+//! Distinct members ordered by score, and by their bytes among equal scores.
+//!
+//! Every kind of range (by score, by member, by index) is first turned into a range of ranks, so that
+//! reading, counting and removing are each written once. Scores are never NaN or negative zero.
+
+mod large;
+mod rank_tree;
+mod small;
+#[cfg(test)]
+mod tests;
+
+use std::ops::{Bound, Range};
+
+use self::large::Large;
+use self::small::Small;
+use super::{Collection, MAX_PACKED_BYTES};
+
+/// A member and its score.
+pub(crate) type Scored<'a> = (&'a [u8], f64);
+
+#[derive(Clone)]
+pub(crate) struct SortedSet(Form);
+
+#[derive(Clone)]
+enum Form {
+    Small(Small),
+    Large(Box<Large>),
+}
+
+impl Default for SortedSet {
+    fn default() -> Self {
+        SortedSet(Form::Small(Small::default()))
+    }
+}
+
+impl SortedSet {
+    pub(crate) fn len(&self) -> usize {
+        match &self.0 {
+            Form::Small(small) => small.len(),
+            Form::Large(large) => large.len(),
+        }
+    }
+
+    pub(crate) fn score(&self, member: &[u8]) -> Option<f64> {
+        match &self.0 {
+            Form::Small(small) => small.rank(member).map(|(_, score)| score),
+            Form::Large(large) => large.score(member),
+        }
+    }
+
+    /// How many members come before this one, and its score.
+    pub(crate) fn rank(&self, member: &[u8]) -> Option<(usize, f64)> {
+        match &self.0 {
+            Form::Small(small) => small.rank(member),
+            Form::Large(large) => large.rank(member),
+        }
+    }
+
+    /// Adds a member or moves it, and returns the score that it had. `score` must not be NaN.
+    pub(crate) fn insert(&mut self, member: &[u8], score: f64) -> Option<f64> {
+        self.update(member, |_| Some(score))
+    }
+
+    /// Like [`SortedSet::insert`], with the new score worked out from the old. `None` changes nothing.
+    pub(crate) fn update(
+        &mut self,
+        member: &[u8],
+        decide: impl FnOnce(Option<f64>) -> Option<f64>,
+    ) -> Option<f64> {
+        // Adding zero turns negative zero into zero.
+        let decide = |old| decide(old).map(|new| new + 0.0).filter(|&new| Some(new) != old);
+        match &mut self.0 {
+            Form::Small(small) => {
+                let old = small.rank(member);
+                if let Some(score) = decide(old.map(|(_, score)| score)) {
+                    if old.is_some() || small.has_room_for(member) {
+                        small.place(member, score, old.map(|(rank, _)| rank));
+                    } else {
+                        let members = small.range(0..small.len()).chain([(member, score)]);
+                        self.0 = Form::Large(Box::new(members.collect()));
+                    }
+                }
+                old.map(|(_, score)| score)
+            }
+            Form::Large(large) => large.update(member, decide),
+        }
+    }
+
+    /// Whether the member was there.
+    pub(crate) fn remove(&mut self, member: &[u8]) -> bool {
+        match &mut self.0 {
+            Form::Small(small) => small.rank(member).map(|(rank, _)| small.remove(rank..rank + 1)).is_some(),
+            Form::Large(large) => large.remove(member),
+        }
+    }
+
+    /// Removes the members with these ranks, which must exist.
+    pub(crate) fn remove_range(&mut self, ranks: Range<usize>) {
+        match &mut self.0 {
+            Form::Small(small) => small.remove(ranks),
+            Form::Large(large) => large.remove_range(ranks),
+        }
+    }
+
+    /// Every member, lowest first.
+    pub(crate) fn iter(&self) -> Iter<'_> {
+        self.range(0..self.len())
+    }
+
+    /// The members with these ranks, which must exist.
+    pub(crate) fn range(&self, ranks: Range<usize>) -> Iter<'_> {
+        Iter(match &self.0 {
+            Form::Small(small) => IterForm::Small(small.range(ranks)),
+            Form::Large(large) => IterForm::Large(large.range(ranks)),
+        })
+    }
+
+    /// The ranks of the members whose scores are within the bounds.
+    pub(crate) fn ranks_by_score(&self, min: Bound<f64>, max: Bound<f64>) -> Range<usize> {
+        ranks_within(min, max, self.len(), |bound, or_equal| {
+            let before = |score| score < bound || or_equal && score == bound;
+            match &self.0 {
+                Form::Small(small) => small.count_while(|(_, score)| before(score)),
+                Form::Large(large) => large.count_by_score(before),
+            }
+        })
+    }
+
+    /// The ranks of the members within the bounds. As in Redis, this is meant for equal scores.
+    pub(crate) fn ranks_by_member(&self, min: Bound<&[u8]>, max: Bound<&[u8]>) -> Range<usize> {
+        ranks_within(min, max, self.len(), |bound, or_equal| {
+            let before = |member: &[u8]| if or_equal { member <= bound } else { member < bound };
+            match &self.0 {
+                Form::Small(small) => small.count_while(|(member, _)| before(member)),
+                Form::Large(large) => large.count_by_member(before),
+            }
+        })
+    }
+
+    /// The member at `index`, below the length, in no promised order. It is for drawing at random.
+    pub(crate) fn pick(&self, index: usize) -> Scored<'_> {
+        match &self.0 {
+            Form::Small(small) => small.range(index..index + 1).next().expect("the range holds one member"),
+            Form::Large(large) => large.pick(index),
+        }
+    }
+
+    /// Visits about `count` members and returns the next cursor, which is 0 at both ends of a scan.
+    /// A member that stays throughout is visited at least once.
+    pub(crate) fn scan<'a>(&'a self, cursor: u64, count: usize, visit: impl FnMut(Scored<'a>)) -> u64 {
+        let Form::Large(large) = &self.0 else {
+            self.iter().for_each(visit);
+            return 0;
+        };
+        // Removal only moves a member to a lower index, so walking downwards misses none.
+        let end = if cursor == 0 { large.len() } else { cursor.min(large.len() as u64) as usize };
+        let start = end.saturating_sub(count.max(1));
+        (start..end).map(|index| large.pick(index)).for_each(visit);
+        start as u64
+    }
+}
+
+/// `count_before(bound, or_equal)` says how many members are below the bound, or at most the bound.
+fn ranks_within<T>(
+    min: Bound<T>,
+    max: Bound<T>,
+    len: usize,
+    count_before: impl Fn(T, bool) -> usize,
+) -> Range<usize> {
+    let start = match min {
+        Bound::Included(bound) => count_before(bound, false),
+        Bound::Excluded(bound) => count_before(bound, true),
+        Bound::Unbounded => 0,
+    };
+    let end = match max {
+        Bound::Included(bound) => count_before(bound, true),
+        Bound::Excluded(bound) => count_before(bound, false),
+        Bound::Unbounded => len,
+    };
+    start..end.max(start)
+}
+
+impl<'a> FromIterator<Scored<'a>> for SortedSet {
+    fn from_iter<I: IntoIterator<Item = Scored<'a>>>(members: I) -> Self {
+        let mut set = SortedSet::default();
+        for (member, score) in members {
+            set.insert(member, score);
+        }
+        set
+    }
+}
+
+impl Collection for SortedSet {
+    fn from_packed(bytes: Vec<u8>) -> Self {
+        SortedSet(Form::Small(Small::from_bytes(bytes)))
+    }
+
+    fn into_packed(self) -> Result<Vec<u8>, Self> {
+        match self.0 {
+            Form::Small(small) if small.byte_len() <= MAX_PACKED_BYTES => Ok(small.into_bytes()),
+            form => Err(SortedSet(form)),
+        }
+    }
+
+    fn is_spent(&self) -> bool {
+        self.len() == 0
+    }
+
+    fn heap_bytes(&self) -> usize {
+        match &self.0 {
+            Form::Small(small) => small.heap_bytes(),
+            Form::Large(large) => large.heap_bytes(),
+        }
+    }
+
+    fn encoding(&self) -> &'static str {
+        match self.0 {
+            Form::Small(_) => "listpack",
+            Form::Large(_) => "skiplist",
+        }
+    }
+}
+
+/// Walks a range of ranks from either end.
+#[derive(Clone)]
+pub(crate) struct Iter<'a>(IterForm<'a>);
+
+#[derive(Clone)]
+enum IterForm<'a> {
+    Small(small::Iter<'a>),
+    Large(large::Iter<'a>),
+}
+
+impl<'a> Iterator for Iter<'a> {
+    type Item = Scored<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Scored<'a>> {
+        match &mut self.0 {
+            IterForm::Small(members) => members.next(),
+            IterForm::Large(members) => members.next(),
+        }
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        match &self.0 {
+            IterForm::Small(members) => members.size_hint(),
+            IterForm::Large(members) => members.size_hint(),
+        }
+    }
+}
+
+impl DoubleEndedIterator for Iter<'_> {
+    #[inline]
+    fn next_back(&mut self) -> Option<Self::Item> {
+        match &mut self.0 {
+            IterForm::Small(members) => members.next_back(),
+            IterForm::Large(members) => members.next_back(),
+        }
+    }
+}
+
+impl ExactSizeIterator for Iter<'_> {}

@@ -1,0 +1,158 @@
+//! A small sorted set: members and scores alternate, in order, in one [`Packed`].
+//!
+//! A score with at most three decimal places is stored in 0 to 7 bytes, as its digits and the number of
+//! places. Any other takes the 8 bytes of the double.
+
+use std::ops::Range;
+
+use super::Scored;
+use crate::value::packed::{self, Packed};
+
+/// Valkey's defaults, so that `OBJECT ENCODING` agrees with it.
+const MAX_MEMBERS: usize = 128;
+const MAX_MEMBER_BYTES: usize = 64;
+
+const SCALES: [f64; 4] = [1.0, 10.0, 100.0, 1000.0];
+const SCALE_BITS: u32 = SCALES.len().ilog2();
+/// With the sign and the scale, digits below this fit in 7 bytes.
+const MAX_DIGITS: u64 = 1 << 53;
+
+#[derive(Clone, Default)]
+pub(super) struct Small(Packed);
+
+impl Small {
+    pub(super) fn from_bytes(bytes: Vec<u8>) -> Self {
+        Small(Packed::from_bytes(bytes))
+    }
+
+    pub(super) fn into_bytes(self) -> Vec<u8> {
+        self.0.into_bytes()
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.0.len() / 2
+    }
+
+    pub(super) fn byte_len(&self) -> usize {
+        self.0.byte_len()
+    }
+
+    pub(super) fn heap_bytes(&self) -> usize {
+        self.0.heap_bytes()
+    }
+
+    pub(super) fn has_room_for(&self, member: &[u8]) -> bool {
+        self.len() < MAX_MEMBERS && member.len() <= MAX_MEMBER_BYTES
+    }
+
+    #[inline]
+    pub(super) fn rank(&self, member: &[u8]) -> Option<(usize, f64)> {
+        let (index, mut after) = self.0.find(member, 2)?;
+        Some((index / 2, decode(after.next()?)))
+    }
+
+    #[inline]
+    pub(super) fn range(&self, ranks: Range<usize>) -> Iter<'_> {
+        Iter(self.0.range(2 * ranks.start..2 * ranks.end))
+    }
+
+    /// How many members in a row, from the lowest, satisfy `before`.
+    pub(super) fn count_while(&self, before: impl Fn(Scored) -> bool) -> usize {
+        Iter(self.0.iter()).take_while(|&scored| before(scored)).count()
+    }
+
+    /// Puts a member where its score belongs, taking it from `old_rank` if it has one.
+    pub(super) fn place(&mut self, member: &[u8], score: f64, old_rank: Option<usize>) {
+        let (bytes, len) = encode(score);
+        // New scores tend to be the highest, as times and counters are, so the search starts there.
+        let mut rank = self.len()
+            - Iter(self.0.iter()).rev().take_while(|&(other, at)| (at, other) > (score, member)).count();
+        if let Some(old_rank) = old_rank {
+            rank -= usize::from(old_rank < rank);
+            if rank == old_rank {
+                return self.0.replace(2 * rank + 1, &bytes[..len]);
+            }
+            self.remove(old_rank..old_rank + 1);
+        }
+        self.0.splice(2 * rank..2 * rank, &[member, &bytes[..len]]);
+    }
+
+    pub(super) fn remove(&mut self, ranks: Range<usize>) {
+        self.0.remove(2 * ranks.start..2 * ranks.end);
+    }
+}
+
+/// A score's bytes, and how many of them to keep.
+fn encode(score: f64) -> ([u8; 8], usize) {
+    for (places, scale) in SCALES.into_iter().enumerate() {
+        let digits = (score * scale + 0.5f64.copysign(score)) as i64;
+        if digits.unsigned_abs() < MAX_DIGITS && digits as f64 / scale == score {
+            let zigzag = (digits << 1 ^ digits >> 63) as u64;
+            let code = zigzag << SCALE_BITS | places as u64;
+            return (code.to_le_bytes(), 8 - code.leading_zeros() as usize / 8);
+        }
+    }
+    (score.to_le_bytes(), 8)
+}
+
+#[inline]
+fn decode(bytes: &[u8]) -> f64 {
+    if let Ok(double) = bytes.try_into() {
+        return f64::from_le_bytes(double);
+    }
+    let code = bytes.iter().rev().fold(0, |code, &byte| code << 8 | u64::from(byte));
+    let zigzag = code >> SCALE_BITS;
+    let digits = ((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64)) as f64;
+    match code as usize % SCALES.len() {
+        0 => digits,
+        places => digits / SCALES[places],
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Iter<'a>(packed::Iter<'a>);
+
+impl<'a> Iterator for Iter<'a> {
+    type Item = Scored<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Scored<'a>> {
+        Some((self.0.next()?, decode(self.0.next()?)))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.0.len() / 2, Some(self.0.len() / 2))
+    }
+}
+
+impl DoubleEndedIterator for Iter<'_> {
+    #[inline]
+    fn next_back(&mut self) -> Option<Self::Item> {
+        let score = decode(self.0.next_back()?);
+        Some((self.0.next_back()?, score))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn everyday_scores_are_short() {
+        for (score, size) in [(0.0, 0), (31.0, 1), (-1.5, 1), (19.99, 2), (1.8e9, 5), (1.8e12, 6), (1e300, 8)]
+        {
+            assert_eq!(encode(score).1, size, "{score}");
+        }
+    }
+
+    #[test]
+    fn every_score_reads_back_exactly() {
+        let mut rng = fastrand::Rng::new();
+        println!("seed {}", rng.get_seed());
+        for _ in 0..20_000 {
+            let score = (rng.i64(..) >> rng.u32(..64)) as f64 / 10f64.powi(rng.i32(0..6));
+            let (bytes, len) = encode(score);
+            assert_eq!(decode(&bytes[..len]), score);
+        }
+    }
+}
