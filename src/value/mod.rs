@@ -4,6 +4,8 @@
 //! a short string. Anything else is an [`Object`] behind an `Arc`, so that a reply or a snapshot can keep
 //! it after the shard's lock is released.
 
+pub(crate) mod bits;
+pub(crate) mod hyperloglog;
 pub(crate) mod packed;
 pub(crate) mod sorted_set;
 pub(crate) mod stream;

@@ -1,0 +1,156 @@
+//! HyperLogLog counters, as strings in Redis's byte format.
+//!
+//! A 16-byte header (`HYLL`, the encoding, three spare bytes and the cached estimate) precedes 16,384
+//! registers, which are run-length coded while [`sparse`] and six bits each once [`dense`]. Clients can
+//! write any bytes, so nothing here trusts them.
+
+mod dense;
+mod estimate;
+mod sparse;
+#[cfg(test)]
+mod tests;
+
+const INDEX_BITS: u32 = 14;
+const REGISTERS: usize = 1 << INDEX_BITS;
+/// The bits of a hash that are left to find a run of zeros in.
+const RUN_BITS: u32 = u64::BITS - INDEX_BITS;
+const HASH_SEED: u64 = 0xadc8_3b19;
+
+const MAGIC: &[u8] = b"HYLL";
+const ENCODING_AT: usize = 4;
+const DENSE: u8 = 0;
+const SPARSE: u8 = 1;
+const CACHE_AT: usize = 8;
+/// Set in the header's last byte when the cached estimate is out of date.
+const STALE: u8 = 0x80;
+const HEADER_BYTES: usize = 16;
+
+/// Why a string cannot be used as a counter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fault {
+    /// The header or the length is wrong.
+    NotACounter,
+    /// The runs do not add up to the registers.
+    Corrupt,
+}
+
+fn is_dense(counter: &[u8]) -> Result<bool, Fault> {
+    let (header, body) = counter.split_at_checked(HEADER_BYTES).ok_or(Fault::NotACounter)?;
+    match (header.starts_with(MAGIC), header[ENCODING_AT]) {
+        (true, DENSE) if body.len() == dense::BYTES => Ok(true),
+        (true, SPARSE) => Ok(false),
+        _ => Err(Fault::NotACounter),
+    }
+}
+
+/// A counter that has seen nothing.
+pub(crate) fn empty() -> Vec<u8> {
+    let mut counter = [MAGIC, &[SPARSE], &[0; HEADER_BYTES - ENCODING_AT - 1]].concat();
+    sparse::push_run(&mut counter, 0, REGISTERS);
+    counter[HEADER_BYTES - 1] = STALE;
+    counter
+}
+
+/// What one element contributes: a register, and the least value that it must have.
+#[derive(Clone, Copy)]
+pub(crate) struct Observation {
+    index: usize,
+    value: u8,
+}
+
+impl Observation {
+    pub(crate) fn of(element: &[u8]) -> Self {
+        let hash = murmur2::murmur64a(element, HASH_SEED);
+        let zeros = (hash >> INDEX_BITS | 1 << RUN_BITS).trailing_zeros();
+        Observation { index: hash as usize % REGISTERS, value: zeros as u8 + 1 }
+    }
+}
+
+/// Whether [`record`] would change the counter.
+pub(crate) fn is_news(counter: &[u8], seen: Observation) -> Result<bool, Fault> {
+    let held = match is_dense(counter)? {
+        true => dense::get(&counter[HEADER_BYTES..], seen.index),
+        false => sparse::get(&counter[HEADER_BYTES..], seen.index)?,
+    };
+    Ok(held < seen.value)
+}
+
+/// Raises a register if it is lower, making the counter dense when it outgrows the sparse form.
+pub(crate) fn record(counter: &mut Vec<u8>, seen: Observation) -> Result<(), Fault> {
+    if !is_dense(counter)? && !sparse::raise(counter, seen)? {
+        make_dense(counter)?;
+    }
+    if counter[ENCODING_AT] == DENSE {
+        dense::raise(&mut counter[HEADER_BYTES..], seen);
+    }
+    counter[HEADER_BYTES - 1] |= STALE;
+    Ok(())
+}
+
+fn make_dense(counter: &mut Vec<u8>) -> Result<(), Fault> {
+    let mut union = Union::default();
+    union.absorb(counter)?;
+    union.write_dense(counter);
+    Ok(())
+}
+
+/// The estimate in the header, if nothing was added since it was stored.
+pub(crate) fn cached_estimate(counter: &[u8]) -> Result<Option<u64>, Fault> {
+    is_dense(counter)?;
+    let cache = counter[CACHE_AT..].first_chunk().filter(|_| counter[HEADER_BYTES - 1] & STALE == 0);
+    Ok(cache.copied().map(u64::from_le_bytes))
+}
+
+/// Stores an estimate in a valid counter's header.
+pub(crate) fn cache_estimate(counter: &mut [u8], estimate: u64) {
+    counter[CACHE_AT..HEADER_BYTES].copy_from_slice(&estimate.to_le_bytes());
+}
+
+/// The registers of any number of counters taken together, a byte each.
+pub(crate) struct Union {
+    registers: [u8; REGISTERS],
+    any_dense: bool,
+}
+
+impl Default for Union {
+    fn default() -> Self {
+        Union { registers: [0; REGISTERS], any_dense: false }
+    }
+}
+
+impl Union {
+    pub(crate) fn absorb(&mut self, counter: &[u8]) -> Result<(), Fault> {
+        if is_dense(counter)? {
+            self.any_dense = true;
+            dense::raise_all(&counter[HEADER_BYTES..], &mut self.registers);
+            Ok(())
+        } else {
+            sparse::raise_all(&counter[HEADER_BYTES..], &mut self.registers)
+        }
+    }
+
+    /// About how many distinct elements were seen. The standard error is 0.81%.
+    pub(crate) fn estimate(&self) -> u64 {
+        estimate::from_registers(&self.registers)
+    }
+
+    /// Makes `counter`, which is empty or was absorbed, count everything that the union does.
+    pub(crate) fn merge_into(&self, counter: &mut Vec<u8>) -> Result<(), Fault> {
+        if self.any_dense {
+            self.write_dense(counter);
+        } else {
+            for (index, &value) in self.registers.iter().enumerate().filter(|(_, value)| **value > 0) {
+                record(counter, Observation { index, value })?;
+            }
+        }
+        counter[HEADER_BYTES - 1] |= STALE;
+        Ok(())
+    }
+
+    fn write_dense(&self, counter: &mut Vec<u8>) {
+        counter.truncate(HEADER_BYTES);
+        counter[ENCODING_AT] = DENSE;
+        counter.reserve_exact(dense::BYTES);
+        counter.extend(dense::pack(&self.registers));
+    }
+}

@@ -1,0 +1,125 @@
+//! Registers as runs of equal values.
+//!
+//! `00llllll` is up to 64 zeros, `01llllll llllllll` up to 16,384 zeros, and `1vvvvvll` up to 4 registers of
+//! a value up to 32. Lengths and values are stored less one. Runs are split and joined at the same moments
+//! as in Redis, so the same additions give the same bytes.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::{Fault, HEADER_BYTES, Observation, REGISTERS};
+
+/// The size, with the header, past which a counter becomes dense.
+const MAX_BYTES: usize = 3000;
+const MAX_VALUE: u8 = 32;
+const MAX_VALUE_RUN: usize = 4;
+const MAX_SHORT_ZERO_RUN: usize = 64;
+/// How many runs around a change are looked at for joining.
+const JOIN_STEPS: usize = 5;
+
+struct Run {
+    value: u8,
+    len: usize,
+    /// Of its code.
+    bytes: usize,
+}
+
+#[inline]
+fn first_run(codes: &[u8]) -> Option<Run> {
+    let (value, len_less_one, bytes) = match *codes {
+        [code @ 0x80..=0xff, ..] => ((code >> 2 & 0x1f) + 1, usize::from(code & 3), 1),
+        [code @ 0..0x40, ..] => (0, usize::from(code), 1),
+        [high, low, ..] => (0, usize::from(u16::from_be_bytes([high & 0x3f, low])), 2),
+        _ => return None,
+    };
+    Some(Run { value, len: len_less_one + 1, bytes })
+}
+
+fn value_code(value: u8, len: usize) -> u8 {
+    0x80 | (value - 1) << 2 | (len - 1) as u8
+}
+
+pub(super) fn push_run(codes: &mut impl Extend<u8>, value: u8, len: usize) {
+    match (value, len) {
+        (_, 0) => {}
+        (1.., _) => codes.extend([value_code(value, len)]),
+        (0, ..=MAX_SHORT_ZERO_RUN) => codes.extend([len as u8 - 1]),
+        (0, _) => codes.extend((0x4000 | (len as u16 - 1)).to_be_bytes()),
+    }
+}
+
+/// The run that holds a register.
+struct Found {
+    value: u8,
+    registers: Range<usize>,
+    code: Range<usize>,
+    previous_code_at: usize,
+}
+
+fn find(body: &[u8], index: usize) -> Result<Found, Fault> {
+    let (mut previous_code_at, mut at, mut first) = (0, 0, 0);
+    loop {
+        let Run { value, len, bytes } = first_run(&body[at..]).ok_or(Fault::Corrupt)?;
+        if index < first + len {
+            return Ok(Found {
+                value,
+                registers: first..first + len,
+                code: at..at + bytes,
+                previous_code_at,
+            });
+        }
+        (previous_code_at, at, first) = (at, at + bytes, first + len);
+    }
+}
+
+pub(super) fn get(body: &[u8], index: usize) -> Result<u8, Fault> {
+    Ok(find(body, index)?.value)
+}
+
+/// Raises a register of a whole counter, unless the sparse form has no room for that.
+pub(super) fn raise(counter: &mut Vec<u8>, Observation { index, value }: Observation) -> Result<bool, Fault> {
+    if value > MAX_VALUE {
+        return Ok(false);
+    }
+    let found = find(&counter[HEADER_BYTES..], index)?;
+    if found.value >= value {
+        return Ok(true);
+    }
+    let mut codes = SmallVec::<[u8; 5]>::new();
+    push_run(&mut codes, found.value, index - found.registers.start);
+    push_run(&mut codes, value, 1);
+    push_run(&mut codes, found.value, found.registers.end - index - 1);
+    if codes.len() > found.code.len() && counter.len() + codes.len() - found.code.len() > MAX_BYTES {
+        return Ok(false);
+    }
+    counter.splice(HEADER_BYTES + found.code.start..HEADER_BYTES + found.code.end, codes);
+    join_runs(counter, HEADER_BYTES + found.previous_code_at);
+    Ok(true)
+}
+
+fn join_runs(counter: &mut Vec<u8>, mut at: usize) {
+    for _ in 0..JOIN_STEPS {
+        let Some(run) = first_run(&counter[at..]) else { return };
+        match first_run(&counter[at + run.bytes..]) {
+            Some(next) if run.value > 0 && next.value == run.value && run.len + next.len <= MAX_VALUE_RUN => {
+                counter.remove(at);
+                counter[at] = value_code(run.value, run.len + next.len);
+            }
+            _ => at += run.bytes,
+        }
+    }
+}
+
+/// Raises each of `registers` to its value in `body`.
+pub(super) fn raise_all(mut body: &[u8], registers: &mut [u8; REGISTERS]) -> Result<(), Fault> {
+    let mut registers = &mut registers[..];
+    while let Some(run) = first_run(body) {
+        let covered = registers.split_off_mut(..run.len).ok_or(Fault::Corrupt)?;
+        if run.value > 0 {
+            covered.iter_mut().for_each(|register| *register = run.value.max(*register));
+        }
+        body = &body[run.bytes..];
+    }
+    if body.is_empty() && registers.is_empty() { Ok(()) } else { Err(Fault::Corrupt) }
+}
