@@ -5,11 +5,21 @@
 //! it after the shard's lock is released.
 
 pub(crate) mod bits;
+mod element;
+pub(crate) mod hash;
 pub(crate) mod hyperloglog;
+mod list;
 pub(crate) mod packed;
+mod set;
 pub(crate) mod sorted_set;
 pub(crate) mod stream;
+mod table;
 
+pub(crate) use element::Element;
+pub(crate) use hash::Hash;
+pub use list::End;
+pub(crate) use list::List;
+pub(crate) use set::Set;
 pub(crate) use sorted_set::SortedSet;
 pub(crate) use stream::Stream;
 
@@ -115,4 +125,10 @@ macro_rules! objects {
     };
 }
 
-objects! { SortedSet, Stream }
+objects! { List, Hash, Set, SortedSet, Stream }
+
+/// A collection after the round trip through packed bytes that the keyspace gives it between commands.
+#[cfg(test)]
+fn repacked<C: Collection>(collection: C) -> C {
+    collection.into_packed().map_or_else(|large| large, C::from_packed)
+}

@@ -1,0 +1,71 @@
+//! A hash at one instant: the one place where dead fields are hidden.
+//!
+//! Nothing here removes anything, so it serves a replica as it does a primary whose sweep is behind.
+
+use super::{Field, Hash};
+
+#[derive(Clone, Copy)]
+pub(crate) struct LiveHash<'a> {
+    hash: &'a Hash,
+    now: i64,
+}
+
+impl<'a> LiveHash<'a> {
+    #[inline]
+    pub(super) fn new(hash: &'a Hash, now: i64) -> Self {
+        LiveHash { hash, now }
+    }
+
+    /// Dead fields are counted a run of about a hundred at a time.
+    #[inline]
+    pub(crate) fn len(self) -> usize {
+        match self.hash {
+            Hash::Small(_) => self.hash.stored_len(),
+            Hash::Large(fields) => fields.table.len() - fields.deadlines.count_before(self.now),
+        }
+    }
+
+    /// Whether every field is dead, in constant time.
+    #[inline]
+    pub(crate) fn is_empty(self) -> bool {
+        match self.hash {
+            Hash::Large(fields) if fields.deadlines.len() == fields.table.len() => {
+                fields.deadlines.last().is_none_or(|deadline| self.now > deadline)
+            }
+            hash => hash.stored_len() == 0,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn get(self, name: &'a [u8]) -> Option<Field<'a>> {
+        self.hash.get_stored(name).filter(|field| self.shows(field))
+    }
+
+    #[inline]
+    pub(crate) fn iter(self) -> impl Iterator<Item = Field<'a>> {
+        self.hash.stored().filter(move |field| self.shows(field))
+    }
+
+    /// One step of a scan: the next cursor, and up to `count` fields. A small hash is given whole.
+    pub(crate) fn scan(self, cursor: u64, count: usize) -> (u64, impl Iterator<Item = Field<'a>>) {
+        let range = match self.hash {
+            Hash::Small(_) => 0..self.hash.stored_len(),
+            Hash::Large(fields) => fields.table.scan_range(cursor, count),
+        };
+        (range.start as u64, self.hash.range(range).filter(move |field| self.shows(field)))
+    }
+
+    /// Numbers the live fields from zero, for random picks. This walks the hash only if it holds dead fields.
+    pub(crate) fn numbered(self) -> impl Fn(usize) -> Field<'a> {
+        let listed: Option<Vec<_>> = (self.len() < self.hash.stored_len()).then(|| self.iter().collect());
+        move |number| match &listed {
+            Some(fields) => fields[number],
+            None => self.hash.range(number..number + 1).next().expect("the number is below the length"),
+        }
+    }
+
+    #[inline]
+    fn shows(self, field: &Field) -> bool {
+        field.deadline.is_none_or(|deadline| self.now <= deadline)
+    }
+}

@@ -1,0 +1,86 @@
+use std::collections::BTreeMap;
+
+use fastrand::Rng;
+
+use super::*;
+use crate::value::element::random_element;
+use crate::value::repacked;
+
+type Model = BTreeMap<Vec<u8>, (Vec<u8>, Option<i64>)>;
+
+fn listed<'a>(fields: impl Iterator<Item = Field<'a>>) -> Model {
+    fields.map(|field| (field.name.to_vec(), (field.value.to_vec(), field.deadline))).collect()
+}
+
+fn assert_shows_only_live_fields(hash: &Hash, model: &Model, now: i64) {
+    let mut expected = model.clone();
+    expected.retain(|_, (_, deadline)| deadline.is_none_or(|deadline| now <= deadline));
+    let live = hash.live(now);
+    assert_eq!((live.len(), live.is_empty()), (expected.len(), expected.is_empty()));
+    assert_eq!(listed(live.iter()), expected);
+    assert_eq!(listed(live.scan(0, usize::MAX).1), expected);
+    assert_eq!(listed((0..live.len()).map(live.numbered())), expected);
+    assert_eq!(listed(model.keys().filter_map(|name| live.get(name))), expected);
+    assert_eq!(hash.next_deadline(), model.values().filter_map(|&(_, deadline)| deadline).min());
+}
+
+/// Runs random changes against a model, and gives the encoding that the hash ended in.
+fn follows_the_model(variety: u64, longest: usize, percent_with_deadline: u8) -> &'static str {
+    let mut rng = Rng::new();
+    println!("seed {}", rng.get_seed());
+    let (mut hash, mut model) = (Hash::default(), Model::new());
+    for now in 0..4000 {
+        let name = random_element(&mut rng, variety, longest);
+        let deadline = (rng.u8(..100) < percent_with_deadline).then(|| (now + rng.i64(0..1500)) / 10 * 10);
+        match rng.u8(..10) {
+            0 => assert_eq!(hash.remove(&name), model.remove(&name).is_some()),
+            1 => {
+                hash.set_deadline(&name, deadline);
+                model.entry(name).and_modify(|field| field.1 = deadline);
+            }
+            2 => {
+                let due = hash.next_deadline().filter(|&deadline| now > deadline);
+                let popped = hash.pop_dead(now);
+                assert_eq!(popped.as_ref().map(|&(_, deadline)| deadline), due);
+                if let Some((pair, _)) = popped {
+                    assert_eq!(model.remove(pair.split().0), Some((pair.split().1.to_vec(), due)));
+                }
+            }
+            _ => {
+                let value = random_element(&mut rng, 1000, longest);
+                assert_eq!(
+                    hash.insert(&name, &value, deadline),
+                    model.insert(name, (value, deadline)).is_none()
+                );
+            }
+        }
+        hash = repacked(hash);
+        if now % 200 == 0 {
+            assert_shows_only_live_fields(&hash, &model, now);
+            assert_shows_only_live_fields(&hash, &model, now + 2000);
+        }
+    }
+    hash.encoding()
+}
+
+#[test]
+fn behaves_as_a_map_in_every_form() {
+    assert_eq!(follows_the_model(200, 64, 0), "listpack");
+    assert_eq!(follows_the_model(3000, 64, 0), "hashtable");
+    assert_eq!(follows_the_model(50, 300, 0), "hashtable");
+}
+
+#[test]
+fn dead_fields_are_hidden_and_leave_in_deadline_order() {
+    assert_eq!(follows_the_model(3000, 30, 70), "hashtable");
+    assert_eq!(follows_the_model(1000, 30, 100), "hashtable");
+}
+
+#[test]
+fn a_field_is_alive_at_its_deadline() {
+    let mut hash = Hash::default();
+    hash.insert(b"code", b"4711", Some(50));
+    assert_eq!((hash.live(50).len(), hash.live(51).len()), (1, 0));
+    assert!(hash.pop_dead(50).is_none());
+    assert!(hash.into_packed().is_err());
+}

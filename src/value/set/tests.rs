@@ -1,0 +1,49 @@
+use std::collections::BTreeSet;
+
+use fastrand::Rng;
+
+use super::*;
+use crate::value::element::random_element;
+use crate::value::repacked;
+
+/// Runs random changes against a model, and gives the encoding that the set ended in.
+fn follows_the_model(member: impl Fn(&mut Rng) -> Vec<u8>) -> &'static str {
+    let mut rng = Rng::new();
+    println!("seed {}", rng.get_seed());
+    let (mut set, mut model) = (Set::default(), BTreeSet::new());
+    for step in 0..3000 {
+        let member = member(&mut rng);
+        assert_eq!(set.contains(&member), model.contains(&member));
+        match rng.u8(..8) {
+            0 => assert_eq!(set.remove(&member), model.remove(&member)),
+            1 if model.len() > 1 => {
+                let position = rng.usize(..set.len());
+                assert!(model.remove(&*set.at(position)));
+                set.remove_at(position);
+            }
+            _ => assert_eq!(set.insert(&member), model.insert(member)),
+        }
+        set = repacked(set);
+        assert_eq!(set.len(), model.len());
+        if step % 50 == 0 {
+            assert_eq!(set.iter().map(|member| member.to_vec()).collect::<BTreeSet<_>>(), model);
+        }
+    }
+    set.encoding()
+}
+
+#[test]
+fn behaves_as_a_set_in_every_form() {
+    let power = |rng: &mut Rng| ((1i64 << rng.u32(..63)) * rng.i64(-1..=1)).to_string().into_bytes();
+    assert_eq!(follows_the_model(power), "intset");
+    assert_eq!(follows_the_model(|rng| random_element(rng, 100, 64)), "listpack");
+    assert_eq!(follows_the_model(|rng| rng.u16(..).to_string().into_bytes()), "hashtable");
+    assert_eq!(follows_the_model(|rng| random_element(rng, 2000, 70)), "hashtable");
+}
+
+#[test]
+fn integers_come_sorted_and_take_their_width() {
+    let set: Set = ["7", "-70000", "300"].into_iter().collect();
+    assert!(set.iter().map(|member| member.to_vec()).eq(["-70000", "7", "300"].map(Vec::from)));
+    assert_eq!(set.into_packed().unwrap().len(), 3 * 4 + 1);
+}
