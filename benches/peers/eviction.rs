@@ -1,6 +1,6 @@
 //! Life at the memory limit: what is kept, what a write costs, and how much memory is really held.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use ebbtide::measure::client::Batch;
 use ebbtide::measure::keys::{self, KeyPicker, Popularity};
 use ebbtide::measure::load::Template;
@@ -108,11 +108,15 @@ fn peak_over_limit(rig: &Rig, phases: &[&[usize]]) -> Result<f64> {
     for sizes in phases {
         let templates: Vec<_> = sizes.iter().map(|&bytes| Template::new(&set_of(bytes))).collect();
         let mean_bytes = KEY_BYTES + (sizes.iter().sum::<usize>() / sizes.len()) as u64;
-        let keys = next_key..next_key + 2 * limit / mean_bytes;
+        let mut keys = next_key..next_key + 2 * limit / mean_bytes;
         next_key = keys.end;
-        bulk(&server, keys, |batch, key| {
-            templates[random.random_range(0..sizes.len())].stamp(batch, || key, 0)
-        })?;
+        let mut write = |batch: &mut Batch, key| {
+            templates[random.random_range(0..sizes.len())].stamp(batch, || key, 0);
+        };
+        // Redis now and then refuses a write while the sizes shift. That says nothing about its memory.
+        while let Err(error) = bulk(&server, keys.by_ref(), &mut write) {
+            ensure!(rig.program == Program::Redis && error.to_string().contains("OOM"), error);
+        }
     }
     Ok(server.process.peak_resident_bytes()? as f64 / limit as f64)
 }

@@ -89,6 +89,11 @@ impl Durations {
         self.0.saturating_record(duration.as_nanos().try_into().unwrap_or(u64::MAX));
     }
 
+    /// Counts all of `other` too.
+    pub fn merge(&mut self, other: &Self) {
+        self.0.add(&other.0).expect("both cover every duration");
+    }
+
     /// How many were counted.
     pub fn count(&self) -> u64 {
         self.0.len()

@@ -1,10 +1,21 @@
-//! What a server costs, read from Linux's `/proc` so that the server's own accounting need not be trusted.
+//! What this process or a server costs. A server's figures come from Linux's `/proc`, not its own accounting.
 
 use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use rustix::time::{ClockId, clock_gettime};
+
+/// The CPU time that the calling thread has used.
+pub(super) fn thread_cpu() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}
+
+/// The CPU time that this process has used.
+pub(super) fn own_process_cpu() -> Duration {
+    clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default()
+}
 
 /// A process on this machine.
 #[derive(Clone, Copy, Debug)]
