@@ -2,6 +2,12 @@
 
 #[cfg(feature = "server")]
 #[doc(hidden)]
+pub mod cli;
+#[cfg(feature = "server")]
+#[doc(hidden)]
+pub mod config;
+#[cfg(feature = "server")]
+#[doc(hidden)]
 pub mod measure;
 mod text;
 mod value;

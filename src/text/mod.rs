@@ -4,8 +4,12 @@ mod decimal;
 mod glob;
 mod number;
 mod range;
+mod words;
 
 pub(crate) use decimal::{DecimalError, add_decimal};
 pub(crate) use glob::{glob_matches, glob_matches_ignore_case};
 pub(crate) use number::{parse_f64, parse_f64_saturating, parse_i64, parse_u64, push_f64, whole_number};
 pub(crate) use range::clamp_range;
+#[cfg(feature = "server")]
+pub(crate) use words::push_quoted;
+pub(crate) use words::split_words;

@@ -1,0 +1,36 @@
+//! The command line of the `ebbtide` program.
+
+mod serve;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// A Redis-compatible server whose keys expire on time.
+#[derive(Parser)]
+#[command(name = "ebbtide", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the server
+    Serve(serve::Settings),
+    /// Read a configuration as `serve` would, and print the settings that differ from the defaults
+    CheckConfig(serve::Settings),
+}
+
+/// Runs the program with the process's arguments.
+pub fn main() -> ExitCode {
+    let outcome = match Arguments::parse().command {
+        Command::Serve(settings) => settings.serve(),
+        Command::CheckConfig(settings) => settings.check(),
+    };
+    if let Err(error) = outcome {
+        eprintln!("ebbtide: {error:#}");
+        return ExitCode::FAILURE;
+    }
+    ExitCode::SUCCESS
+}
