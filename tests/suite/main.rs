@@ -1,4 +1,5 @@
 //! Tests that use Ebbtide as its users do: through the public API and over the wire.
 
+mod expiry_cases;
 mod peers;
 mod support;

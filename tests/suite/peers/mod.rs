@@ -1,3 +1,4 @@
 //! Tests against real servers and clients, found under the folder that `EBBTIDE_PEERS` names.
 
+mod differential;
 mod harness;

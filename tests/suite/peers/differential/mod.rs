@@ -1,0 +1,96 @@
+//! Sends the same random commands to Ebbtide and to a real Valkey, and compares the replies in RESP2 and
+//! RESP3, the keyspace events and the data that is left.
+//!
+//! The commands come from `templates/`, which is read at run time. `EBBTIDE_SEED` and `EBBTIDE_ROUNDS` choose
+//! other and more rounds; `EBBTIDE_SKIP_EVENTS` compares without events.
+
+mod duel;
+mod grammar;
+mod rules;
+
+use std::collections::BTreeSet;
+use std::env;
+
+use crate::support::{Program, Server};
+use duel::Duel;
+use grammar::Grammar;
+
+fn setting(name: &str, default: u64) -> u64 {
+    env::var(name).map_or(default, |value| value.parse().expect(name))
+}
+
+fn assert_agreement(program: Program, families: &[&str]) {
+    let grammar = Grammar::load(families);
+    let first_seed = setting("EBBTIDE_SEED", 0);
+    let mut duel = Duel::against_valkey(program, env::var_os("EBBTIDE_SKIP_EVENTS").is_none());
+    for seed in first_seed..first_seed + setting("EBBTIDE_ROUNDS", 60) {
+        duel.round(&grammar, seed);
+    }
+    for (title, account) in &duel.disagreements {
+        println!("{title}: {account}");
+    }
+    let count = duel.disagreements.len();
+    drop(duel);
+    assert!(count == 0, "{families:?} disagree in {count} ways with EBBTIDE_SEED={first_seed}");
+}
+
+macro_rules! families {
+    ($($family:ident),*) => {
+        const FAMILIES: &[&str] = &[$(stringify!($family)),*];
+        $(
+            #[test]
+            #[ignore = "needs real peers"]
+            fn $family() {
+                assert_agreement(Program::Ebbtide, &[stringify!($family)]);
+            }
+        )*
+    };
+}
+
+families!(
+    strings,
+    keys,
+    expiry,
+    bitmaps,
+    hyperloglog,
+    lists,
+    hashes,
+    field_ttls,
+    sets,
+    sorted_sets,
+    streams,
+    sort,
+    dump,
+    transactions,
+    pubsub,
+    scripts,
+    server
+);
+
+#[test]
+#[ignore = "needs real peers"]
+fn all_types_on_the_same_keys() {
+    assert_agreement(
+        Program::Ebbtide,
+        &["strings", "keys", "expiry", "lists", "hashes", "sets", "sorted_sets"],
+    );
+}
+
+/// A failure here is a fault in a template: it lacks a rule that its replies need.
+#[test]
+#[ignore = "needs real peers"]
+fn valkey_agrees_with_itself() {
+    FAMILIES.iter().for_each(|family| assert_agreement(Program::Valkey, &[family]));
+}
+
+#[test]
+fn every_command_has_a_template() {
+    let grammar = Grammar::load(FAMILIES);
+    let mut rng = fastrand::Rng::with_seed(0);
+    let drawn = (0..20_000).flat_map(|_| grammar.draw(grammar.pick(&mut rng), &mut rng));
+    let covered: BTreeSet<_> = drawn.map(|command| command[0].to_ascii_lowercase()).collect();
+    let table = Server::start().client().run("COMMAND");
+    let names = table.items().iter().map(|command| command[0].text());
+    let missing: Vec<_> = names.filter(|name| !covered.contains(name.as_bytes())).collect();
+    assert!(missing.is_empty(), "no template sends {missing:?}");
+}
