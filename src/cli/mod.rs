@@ -6,6 +6,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use crate::measure::bench;
+
 /// A Redis-compatible server whose keys expire on time.
 #[derive(Parser)]
 #[command(name = "ebbtide", version)]
@@ -20,6 +22,8 @@ enum Command {
     Serve(serve::Settings),
     /// Read a configuration as `serve` would, and print the settings that differ from the defaults
     CheckConfig(serve::Settings),
+    /// Play a workload against any Redis-compatible server, and measure how it expires keys
+    Bench(bench::Options),
 }
 
 /// Runs the program with the process's arguments.
@@ -27,6 +31,7 @@ pub fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Serve(settings) => settings.serve(),
         Command::CheckConfig(settings) => settings.check(),
+        Command::Bench(options) => bench::run(&options),
     };
     if let Err(error) = outcome {
         eprintln!("ebbtide: {error:#}");

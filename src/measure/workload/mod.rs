@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum, value_parser};
 
-pub(super) use plan::{Action, KeyNames, Plan, Request};
+pub(super) use plan::{Action, Plan, Request};
 
 const MAX_KEYS: i64 = 100_000_000;
 const MAX_SECONDS: f64 = 1800.0;

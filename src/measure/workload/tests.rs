@@ -2,6 +2,7 @@
 
 use clap::{Args, Command, FromArgMatches, ValueEnum};
 
+use super::plan::KeyNames;
 use super::*;
 
 pub(in crate::measure) fn plan(arguments: &str) -> Result<Plan> {
@@ -85,6 +86,7 @@ fn a_bad_trace_is_refused_with_its_line_and_cause() {
         ("0,a,1,1,1,touch\x1b,0\n", "the operation \"touch\\x1b\""),
         ("0,a,1,99999999,1,set,1\n", "the value size is \"99999999\""),
         ("0,a,1,1,1,set,-1\n", "the TTL is \"-1\""),
+        ("0,,1,1,1,get,0\n", "the key is empty"),
         ("0,a,1,1,1,get,0\n4000000000,a,1,1,1,get,0\n", "raise --speed"),
     ] {
         let message = format!("{:#}", plan_of_trace(text, "--speed 1").unwrap_err());

@@ -90,6 +90,7 @@ impl Trace {
             COLUMNS.join(", ")
         );
         let second = number(record, 0, u32::MAX.into())?;
+        ensure!(!record[1].is_empty(), "the key is empty");
         let key_bytes = number(record, 2, u16::MAX.into())? as u16;
         let value_bytes = number(record, 3, MAX_VALUE_BYTES)?;
         let (operation, ttl_seconds) = (operation(&record[5])?, number(record, 6, u32::MAX.into())?);
