@@ -1,0 +1,53 @@
+//! Prefetching and byte comparison, with portable forms for other processors.
+
+/// Starts loading the cache line that holds `target`.
+#[inline(always)]
+pub(crate) fn prefetch<T>(target: &T) {
+    let address = std::ptr::from_ref(target);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: SSE is part of x86-64, and a prefetch changes nothing that a program can see.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: PRFM is part of the base instruction set, never faults and writes nothing.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    let _ = address;
+}
+
+/// A mask with bit `i` set where `bytes[i] == wanted`.
+#[inline(always)]
+pub(crate) fn matching_bytes(bytes: [u8; 16], wanted: u8) -> u32 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: SSE2 is part of x86-64, and these instructions work on values, not on memory.
+    unsafe {
+        use std::arch::x86_64::{_mm_cmpeq_epi8, _mm_movemask_epi8, _mm_set1_epi8};
+        _mm_movemask_epi8(_mm_cmpeq_epi8(bytemuck::cast(bytes), _mm_set1_epi8(wanted as i8))) as u32
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    matching_bytes_portable(bytes, wanted)
+}
+
+#[cfg(any(test, not(target_arch = "x86_64")))]
+#[inline(always)]
+fn matching_bytes_portable(bytes: [u8; 16], wanted: u8) -> u32 {
+    bytes.iter().enumerate().fold(0, |mask, (i, &byte)| mask | u32::from(byte == wanted) << i)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn vector_and_portable_matching_agree() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..1000 {
+            let bytes = std::array::from_fn(|_| rng.u8(126..130));
+            let wanted = rng.u8(126..130);
+            prefetch(&bytes);
+            assert_eq!(matching_bytes(bytes, wanted), matching_bytes_portable(bytes, wanted));
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! The only unsafe code: pages from the operating system, and two processor instructions.
+//!
+//! Entries and buckets are plain bytes on a [`Page`], so everything above this module is safe Rust.
+#![allow(unsafe_code)]
+
+mod cpu;
+mod pages;
+
+pub(crate) use cpu::{matching_bytes, prefetch};
+pub(crate) use pages::{PAGE_BYTES, Page, idle_page_bytes, release_idle_pages};
