@@ -20,4 +20,4 @@ pub use compound::{BufferLimit, BufferLimits, KeyspaceEvents, SavePoint};
 pub use docs::flag_summary;
 pub use load::ConfigError;
 pub use setting::SetError;
-pub use table::{Access, AppendFsync, Config, EvictionPolicy, LogFormat, LogLevel};
+pub use table::{Access, AppendFsync, Config, LogFormat, LogLevel};

@@ -10,6 +10,7 @@ use super::setting::{Change, Setting, parse, settings};
 use super::syntax::{
     AnyPath, AutoOrUpTo, FileName, Host, Integer, Octal, OneOf, Optional, Size, Syntax, Text, YES_NO,
 };
+use crate::keyspace::EvictionPolicy;
 
 const INT_MAX: i64 = i32::MAX as i64;
 const COUNT: Integer = Integer(0, INT_MAX);
@@ -35,7 +36,7 @@ settings! {
         /// Logical databases.
         databases: usize = "16", Integer(1, 16384), AtStart;
         /// Independently locked parts of the keyspace; `auto` follows the cores.
-        shards: Option<usize> = "auto", AutoOrUpTo(16384), AtStart;
+        shards: Option<usize> = "auto", AutoOrUpTo(4096), AtStart;
         /// Threads that serve requests; `auto` follows the cores.
         threads: Option<usize> = "auto", AutoOrUpTo(1024), AtStart;
         /// Threads that sweep a backlog of dead keys; `auto` follows the cores.
@@ -193,37 +194,7 @@ const FSYNC: OneOf<AppendFsync> = OneOf(&[
     ("no", AppendFsync::No),
 ]);
 
-/// Which keys are evicted at the memory limit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum EvictionPolicy {
-    /// None: writes are refused.
-    NoEviction,
-    /// The least recently used.
-    AllKeysLru,
-    /// The least frequently used.
-    AllKeysLfu,
-    /// Any.
-    AllKeysRandom,
-    /// The least recently used with a deadline.
-    VolatileLru,
-    /// The least frequently used with a deadline.
-    VolatileLfu,
-    /// Any with a deadline.
-    VolatileRandom,
-    /// Those with the nearest deadline.
-    VolatileTtl,
-}
-
-const POLICIES: OneOf<EvictionPolicy> = OneOf(&[
-    ("volatile-lru", EvictionPolicy::VolatileLru),
-    ("volatile-lfu", EvictionPolicy::VolatileLfu),
-    ("volatile-random", EvictionPolicy::VolatileRandom),
-    ("volatile-ttl", EvictionPolicy::VolatileTtl),
-    ("allkeys-lru", EvictionPolicy::AllKeysLru),
-    ("allkeys-lfu", EvictionPolicy::AllKeysLfu),
-    ("allkeys-random", EvictionPolicy::AllKeysRandom),
-    ("noeviction", EvictionPolicy::NoEviction),
-]);
+const POLICIES: OneOf<EvictionPolicy> = OneOf(&EvictionPolicy::NAMED);
 
 /// The least important messages that are logged.
 pub type LogLevel = tracing::level_filters::LevelFilter;

@@ -99,6 +99,11 @@ macro_rules! objects {
         }
 
         impl Object {
+            #[inline]
+            pub(crate) fn bytes(&self) -> Option<&[u8]> {
+                if let Object::Bytes(bytes) = self { Some(bytes) } else { None }
+            }
+
             pub(crate) fn heap_bytes(&self) -> usize {
                 size_of::<Self>() + match self {
                     Object::Bytes(bytes) => bytes.capacity(),

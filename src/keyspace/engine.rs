@@ -1,0 +1,187 @@
+//! The state that all threads share, and the ways to begin a transaction on it.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use super::coordinator::Schedule;
+use super::evict::Memory;
+use super::key::shard_of;
+use super::listener::Listener;
+use super::locks::Locks;
+use super::reclaim::Reclaimer;
+use super::shard::Shard;
+use super::table::{FULL_BUCKET_BITS, Table};
+use super::{Claim, Clock, DbIndex, Expired, Journal, Key, KeyHasher, Observer, Patience, Txn, UnixMs};
+use crate::error::{Error, Result};
+
+/// Below this the keyspace sits in a core's own cache, and prefetching costs more than it saves.
+const PREFETCH_FROM_BYTES: usize = 1 << 20;
+
+bitflags::bitflags! {
+    /// What is switched on. A transaction reads this once, under its locks, so that everything that is off
+    /// costs one branch between them.
+    #[derive(Clone, Copy, Debug, PartialEq)]
+    pub(crate) struct Modes: u32 {
+        /// The observer hears of every change.
+        const OBSERVED = 1;
+        /// The journal gets every transaction's effects.
+        const JOURNALED = 1 << 1;
+        const LISTENED = 1 << 2;
+        const TRACK_RECENCY = 1 << 3;
+        /// With `TRACK_RECENCY`: count uses rather than note the last one.
+        const TRACK_FREQUENCY = 1 << 4;
+        const REPLICA = 1 << 5;
+        const PAUSED = 1 << 6;
+        const LOADING = 1 << 7;
+
+        /// Dead keys are hidden but stay, and nothing is evicted.
+        const HOLDING = Self::REPLICA.bits() | Self::PAUSED.bits() | Self::LOADING.bits();
+    }
+}
+
+pub(crate) type ListenerFn = Box<dyn Fn(Expired) + Send + Sync>;
+
+/// What cannot change once an engine is built.
+pub(crate) struct Options {
+    pub(crate) databases: usize,
+    /// A power of two.
+    pub(crate) shards: usize,
+    pub(crate) clock: Clock,
+    pub(crate) hasher: KeyHasher,
+    pub(crate) listener: Option<ListenerFn>,
+    /// Whether [`super::Threads`] will be started on it.
+    pub(crate) threaded: bool,
+}
+
+pub(crate) struct Engine {
+    pub(super) locks: Locks<Shard>,
+    pub(crate) hasher: KeyHasher,
+    pub(crate) clock: Clock,
+    modes: AtomicU32,
+    databases: usize,
+    /// Tests lower it, to resize with few keys.
+    pub(crate) bucket_bits: u8,
+    pub(crate) memory: Memory,
+    pub(crate) schedule: Schedule,
+    pub(super) observer: OnceLock<Arc<dyn Observer>>,
+    pub(super) journal: OnceLock<Arc<dyn Journal>>,
+    pub(super) listener: Option<Listener>,
+    pub(super) reclaimer: Reclaimer,
+}
+
+impl Engine {
+    pub(crate) fn new(options: Options) -> Engine {
+        let modes = if options.listener.is_some() { Modes::LISTENED } else { Modes::empty() };
+        Engine {
+            locks: Locks::new((0..options.shards).map(Shard::new)),
+            hasher: options.hasher,
+            clock: options.clock,
+            modes: AtomicU32::new(modes.bits()),
+            databases: options.databases,
+            bucket_bits: FULL_BUCKET_BITS,
+            memory: Memory::new(),
+            schedule: Schedule::new(options.shards),
+            observer: OnceLock::new(),
+            journal: OnceLock::new(),
+            listener: options.listener.map(|call| Listener::new(call, options.threaded)),
+            reclaimer: Reclaimer::new(options.threaded),
+        }
+    }
+
+    pub(crate) fn databases(&self) -> usize {
+        self.databases
+    }
+
+    pub(crate) fn database(&self, index: usize) -> Result<DbIndex> {
+        if index < self.databases { Ok(index) } else { Err(Error::NoSuchDatabase) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn shards(&self) -> usize {
+        self.locks.len()
+    }
+
+    pub(crate) fn now(&self) -> UnixMs {
+        self.clock.now()
+    }
+
+    #[inline(always)]
+    pub(crate) fn key<'a>(&self, bytes: &'a [u8]) -> Key<'a> {
+        self.hasher.key(bytes)
+    }
+
+    #[inline(always)]
+    pub(crate) fn shard_of(&self, hash: u64) -> usize {
+        shard_of(hash, self.shards())
+    }
+
+    pub(super) fn new_table(&self) -> Table {
+        Table::new(self.hasher, self.bucket_bits)
+    }
+
+    #[inline(always)]
+    pub(crate) fn modes(&self) -> Modes {
+        Modes::from_bits_retain(self.modes.load(Ordering::Acquire))
+    }
+
+    /// Transactions under way keep the modes that they began with; [`Txn::switch`] waits them out.
+    pub(crate) fn switch(&self, modes: Modes, on: bool) {
+        if on {
+            self.modes.fetch_or(modes.bits(), Ordering::SeqCst);
+        } else {
+            self.modes.fetch_and(!modes.bits(), Ordering::SeqCst);
+        }
+        if modes.intersects(Modes::HOLDING) {
+            self.schedule.wake();
+        }
+    }
+
+    /// It is called while [`Modes::OBSERVED`] is on. Only the first one set counts.
+    pub(crate) fn set_observer(&self, observer: Arc<dyn Observer>) {
+        self.observer.get_or_init(|| observer);
+    }
+
+    /// It is called while [`Modes::JOURNALED`] is on. Only the first one set counts.
+    pub(crate) fn set_journal(&self, journal: Arc<dyn Journal>) {
+        self.journal.get_or_init(|| journal);
+    }
+
+    /// A transaction on one shard's keys. `None` only when patience runs out.
+    #[inline(always)]
+    pub(crate) fn try_lock_shard(&self, shard: usize, patience: Patience) -> Option<Txn<'_>> {
+        Some(Txn::new(self, self.locks.one(shard, patience)?))
+    }
+
+    #[inline(always)]
+    pub(crate) fn lock_shard(&self, shard: usize) -> Txn<'_> {
+        self.try_lock_shard(shard, Patience::Forever).expect("patience is endless")
+    }
+
+    /// `None` only when patience runs out.
+    pub(crate) fn try_lock(&self, claim: &Claim, patience: Patience) -> Option<Txn<'_>> {
+        Some(Txn::new(self, self.locks.claim(claim, patience)?))
+    }
+
+    pub(crate) fn lock(&self, claim: &Claim) -> Txn<'_> {
+        self.try_lock(claim, Patience::Forever).expect("patience is endless")
+    }
+
+    /// Starts loading the buckets, then the entries, of keys that are about to be used, so that their cache
+    /// misses overlap. A few dozen keys at a time is best. A busy shard is passed over.
+    #[inline]
+    pub(crate) fn prefetch(&self, db: DbIndex, hashes: impl ExactSizeIterator<Item = u64> + Clone) {
+        if hashes.len() > 1 && self.memory.is_above(PREFETCH_FROM_BYTES) {
+            hashes.clone().for_each(|hash| self.peek_table(db, hash, Table::prefetch_bucket));
+            hashes.for_each(|hash| self.peek_table(db, hash, Table::prefetch_entry));
+        }
+    }
+
+    #[inline(always)]
+    fn peek_table(&self, db: DbIndex, hash: u64, step: impl Fn(&Table, u64)) {
+        if let Some(shard) = self.locks.try_inspect(self.shard_of(hash))
+            && let Some(table) = shard.tables.get(db)
+        {
+            step(table, hash);
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! The effects of a transaction, as the commands that would repeat it, for the log and for replicas.
+
+use std::ops::Range;
+
+use super::DbIndex;
+
+/// Where effects go while [`super::Modes::JOURNALED`] is on.
+pub(crate) trait Journal: Send + Sync {
+    /// Appends one command in the journal's format.
+    fn encode(&self, out: &mut Vec<u8>, args: &[&[u8]]);
+
+    /// Called under the transaction's locks, so transactions that share a key arrive in their order.
+    fn commit(&self, effects: &Effects);
+}
+
+struct Record {
+    db: DbIndex,
+    bytes: Range<usize>,
+    /// Logged by an operation on its own, and void if the whole command is logged instead.
+    provisional: bool,
+}
+
+/// Encoded commands, to be replayed in order.
+#[derive(Default)]
+pub(crate) struct Effects {
+    bytes: Vec<u8>,
+    records: Vec<Record>,
+    /// Records before this belong to commands that have ended.
+    settled: usize,
+    /// A sweep's removals need not be replayed as one.
+    pub(super) independent: bool,
+}
+
+impl Effects {
+    pub(crate) fn commands(&self) -> impl ExactSizeIterator<Item = (DbIndex, &[u8])> {
+        self.records.iter().map(|record| (record.db, &self.bytes[record.bytes.clone()]))
+    }
+
+    /// Whether they must be replayed whole or not at all.
+    pub(crate) fn is_atomic(&self) -> bool {
+        self.records.len() > 1 && !self.independent
+    }
+
+    pub(super) fn push(&mut self, journal: &dyn Journal, db: DbIndex, args: &[&[u8]], provisional: bool) {
+        let start = self.bytes.len();
+        journal.encode(&mut self.bytes, args);
+        self.records.push(Record { db, bytes: start..self.bytes.len(), provisional });
+    }
+
+    pub(super) fn void_provisional(&mut self) {
+        self.records.extract_if(self.settled.., |record| record.provisional).for_each(drop);
+    }
+
+    pub(super) fn end_command(&mut self) {
+        self.settled = self.records.len();
+    }
+
+    pub(super) fn clear(&mut self) {
+        const KEPT_BYTES: usize = 64 << 10;
+        self.bytes.clear();
+        self.bytes.shrink_to(KEPT_BYTES);
+        self.records.clear();
+        self.records.shrink_to(KEPT_BYTES / size_of::<Record>());
+        (self.settled, self.independent) = (0, false);
+    }
+}

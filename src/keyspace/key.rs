@@ -1,0 +1,52 @@
+//! Keys and their hashes.
+//!
+//! One hash places a key: its low 8 bits are the tag, the next 12 pick the shard, and the high bits pick
+//! the segment and then the bucket.
+
+use siphasher::sip::SipHasher13;
+
+pub(crate) const MAX_SHARDS: usize = 1 << 12;
+
+/// A key with its hash, so that it is hashed once however often it is looked up.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Key<'a> {
+    pub(crate) bytes: &'a [u8],
+    pub(crate) hash: u64,
+}
+
+/// Clients choose keys and SCAN shows their order, so the hash is a keyed pseudorandom function.
+#[derive(Clone, Copy)]
+pub(crate) struct KeyHasher {
+    secret: [u64; 2],
+    /// Tests clear bits to make keys collide.
+    #[cfg(test)]
+    pub(crate) mask: u64,
+}
+
+impl KeyHasher {
+    pub(crate) fn new(secret: [u64; 2]) -> KeyHasher {
+        KeyHasher {
+            secret,
+            #[cfg(test)]
+            mask: u64::MAX,
+        }
+    }
+
+    pub(crate) fn random() -> Result<KeyHasher, getrandom::Error> {
+        Ok(KeyHasher::new([getrandom::u64()?, getrandom::u64()?]))
+    }
+
+    #[inline]
+    pub(crate) fn key<'a>(&self, bytes: &'a [u8]) -> Key<'a> {
+        let hash = SipHasher13::new_with_keys(self.secret[0], self.secret[1]).hash(bytes);
+        #[cfg(test)]
+        let hash = hash & self.mask;
+        Key { bytes, hash }
+    }
+}
+
+/// `shards` is a power of two.
+#[inline]
+pub(super) fn shard_of(hash: u64, shards: usize) -> usize {
+    (hash >> 8) as usize & (shards - 1)
+}

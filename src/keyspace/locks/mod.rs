@@ -1,0 +1,246 @@
+//! Who may touch which shards.
+//!
+//! Work that knows its keys locks their shards in ascending order. Work that does not (a script, FLUSHALL)
+//! closes the *gate* instead, and then visits shards one at a time in any order.
+//!
+//! Everyone else looks at the gate once they hold all their shards. If it is open, they come before the
+//! exclusive work, which cannot reach their shards until they finish. If it is closed, they let go of
+//! everything and queue for it. So nobody sees exclusive work half done, and nobody deadlocks: shards are
+//! waited for in ascending order or with none held, and the gate only with no shard held.
+
+mod primitives;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use crossbeam_utils::CachePadded;
+use smallvec::SmallVec;
+
+use super::Tick;
+use primitives::{Flag, Lock, Parking, Primitives};
+
+/// How long [`Patience::Brief`] lets exclusive work run before it gives up.
+const BRIEF_WAIT: Duration = Duration::from_millis(1);
+/// A thread that closes the gate again and again hands it to the next in line at least this often.
+const FAIR_INTERVAL: Duration = Duration::from_micros(200);
+
+/// What a transaction needs locked.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Claim {
+    /// Ascending and distinct.
+    shards: SmallVec<[u16; 16]>,
+    exclusive: bool,
+}
+
+impl Claim {
+    /// Any key, with everybody else kept out.
+    pub(crate) fn exclusive() -> Claim {
+        Claim { shards: SmallVec::new(), exclusive: true }
+    }
+
+    pub(crate) fn make_exclusive(&mut self) {
+        self.exclusive = true;
+    }
+
+    #[inline]
+    pub(crate) fn add_shard(&mut self, shard: usize) {
+        if let Err(position) = self.shards.binary_search(&(shard as u16)) {
+            self.shards.insert(position, shard as u16);
+        }
+    }
+}
+
+/// How long to wait for a closed gate.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Patience {
+    Forever,
+    /// For a thread that has other things to do, such as other connections to serve.
+    Brief,
+}
+
+type Guard<'a, T, P> = <<P as Primitives>::Mutex<T> as Lock<T>>::Guard<'a>;
+
+pub(super) struct Locks<T, P: Primitives = Parking> {
+    shards: Box<[CachePadded<P::Mutex<T>>]>,
+    /// Holds the time of the last fair hand-over.
+    gate: CachePadded<P::Mutex<Tick>>,
+    closed: CachePadded<P::Flag>,
+    /// Somebody waited for the present exclusive work in vain, so the next need not try.
+    overdue: P::Flag,
+}
+
+impl<T, P: Primitives> Locks<T, P> {
+    pub(super) fn new(shards: impl Iterator<Item = T>) -> Self {
+        Locks {
+            shards: shards.map(|shard| CachePadded::new(Lock::new(shard))).collect(),
+            gate: CachePadded::new(Lock::new(Tick::now())),
+            closed: CachePadded::default(),
+            overdue: P::Flag::default(),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn len(&self) -> usize {
+        self.shards.len()
+    }
+
+    /// Ignores the gate, for statistics and housekeeping that change no key.
+    pub(super) fn inspect(&self, shard: usize) -> Guard<'_, T, P> {
+        self.shards[shard].lock()
+    }
+
+    #[inline(always)]
+    pub(super) fn try_inspect(&self, shard: usize) -> Option<Guard<'_, T, P>> {
+        self.shards[shard].try_lock()
+    }
+
+    #[inline(always)]
+    fn held<'a>(&'a self, first: Option<(usize, Guard<'a, T, P>)>) -> Held<'a, T, P> {
+        Held { locks: self, first, more: None }
+    }
+
+    /// `None` only when patience runs out.
+    #[inline(always)]
+    pub(super) fn one(&self, shard: usize, patience: Patience) -> Option<Held<'_, T, P>> {
+        let mut guard = self.shards[shard].lock();
+        if self.closed.get() {
+            guard = self.relock_behind_gate(shard, guard, patience)?;
+        }
+        Some(self.held(Some((shard, guard))))
+    }
+
+    #[cold]
+    fn relock_behind_gate(
+        &self,
+        shard: usize,
+        guard: Guard<T, P>,
+        patience: Patience,
+    ) -> Option<Guard<'_, T, P>> {
+        drop(guard);
+        let _turn = self.queue_at_gate(patience)?;
+        Some(self.shards[shard].lock())
+    }
+
+    /// Waits for neither the shard nor the gate.
+    pub(super) fn try_one(&self, shard: usize) -> Option<Held<'_, T, P>> {
+        let guard = self.shards[shard].try_lock()?;
+        (!self.closed.get()).then(|| self.held(Some((shard, guard))))
+    }
+
+    /// `None` only when patience runs out.
+    pub(super) fn claim(&self, claim: &Claim, patience: Patience) -> Option<Held<'_, T, P>> {
+        let mut held = self.held(None);
+        if claim.exclusive {
+            held.more = Some(More::Gate(self.queue_at_gate(patience)?));
+            self.closed.set(true);
+            return Some(held);
+        }
+        held.lock_ascending(&claim.shards);
+        if self.closed.get() {
+            (held.first, held.more) = (None, None);
+            let _turn = self.queue_at_gate(patience)?;
+            held.lock_ascending(&claim.shards);
+        }
+        Some(held)
+    }
+
+    fn queue_at_gate(&self, patience: Patience) -> Option<Guard<'_, Tick, P>> {
+        if patience == Patience::Forever {
+            return Some(self.gate.lock());
+        }
+        let turn = if self.overdue.get() { self.gate.try_lock() } else { self.gate.try_lock_for(BRIEF_WAIT) };
+        if self.overdue.get() != turn.is_none() {
+            self.overdue.set(turn.is_none());
+        }
+        turn
+    }
+}
+
+enum More<'a, T: 'a, P: Primitives + 'a> {
+    Shards(Vec<(usize, Guard<'a, T, P>)>),
+    Gate(Guard<'a, Tick, P>),
+}
+
+/// The locks of one transaction.
+pub(super) struct Held<'a, T, P: Primitives = Parking> {
+    locks: &'a Locks<T, P>,
+    first: Option<(usize, Guard<'a, T, P>)>,
+    more: Option<More<'a, T, P>>,
+}
+
+impl<T, P: Primitives> Held<'_, T, P> {
+    fn lock_ascending(&mut self, shards: &[u16]) {
+        let mut guards =
+            shards.iter().map(|&shard| (shard.into(), self.locks.shards[usize::from(shard)].lock()));
+        self.first = guards.next();
+        self.more = (shards.len() > 1).then(|| More::Shards(guards.collect()));
+    }
+
+    pub(super) fn is_exclusive(&self) -> bool {
+        matches!(self.more, Some(More::Gate(_)))
+    }
+
+    /// `None` if the shard was not claimed.
+    #[inline(always)]
+    pub(super) fn shard(&mut self, shard: usize) -> Option<&mut T> {
+        if self.first.as_ref().is_some_and(|(first, _)| *first == shard) {
+            return self.first.as_mut().map(|(_, guard)| &mut **guard);
+        }
+        self.other_shard(shard)
+    }
+
+    fn other_shard(&mut self, shard: usize) -> Option<&mut T> {
+        match self.more.as_mut()? {
+            More::Shards(guards) => {
+                let position = guards.binary_search_by_key(&shard, |(index, _)| *index).ok()?;
+                Some(&mut guards[position].1)
+            }
+            More::Gate(_) => {
+                self.first = None;
+                Some(&mut self.first.insert((shard, self.locks.shards[shard].lock())).1)
+            }
+        }
+    }
+
+    /// Lets go of the shard that exclusive work last visited, so that others get as far as the gate.
+    #[inline]
+    pub(super) fn rest(&mut self) {
+        if self.is_exclusive() {
+            self.first = None;
+        }
+    }
+
+    /// Hands the first shard straight to a waiting thread, so that coming back at once cannot starve it.
+    pub(super) fn release_fairly(&mut self) {
+        if let Some((_, guard)) = self.first.take() {
+            P::Mutex::<T>::unlock_fair(guard);
+        }
+        self.release();
+    }
+
+    #[inline(always)]
+    pub(super) fn release(&mut self) {
+        self.first = None;
+        if self.more.is_some() {
+            self.release_more();
+        }
+    }
+
+    fn release_more(&mut self) {
+        if let Some(More::Gate(mut last_fair)) = self.more.take() {
+            self.locks.closed.set(false);
+            if last_fair.elapsed() > FAIR_INTERVAL {
+                *last_fair = Tick::now();
+                P::Mutex::<Tick>::unlock_fair(last_fair);
+            }
+        }
+    }
+}
+
+impl<T, P: Primitives> Drop for Held<'_, T, P> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.release();
+    }
+}

@@ -1,0 +1,53 @@
+//! The keyspace: shards, locking, expiry and eviction. It knows no socket and no wire format.
+//!
+//! An [`Engine`] owns the shards. All work on keys happens in a [`Txn`], which holds the locks and sees one
+//! instant. Looking a key up expires it if it is dead; changing one goes through a [`Slot`], and from there
+//! through `changes`, where everything that must hear of a change is told.
+
+mod changes;
+mod clock;
+mod coordinator;
+mod deadline;
+mod engine;
+mod evict;
+mod journal;
+mod key;
+mod listener;
+mod locks;
+mod owned;
+mod recency;
+mod reclaim;
+mod shard;
+mod slot;
+mod stats;
+mod strings;
+mod sweep;
+mod table;
+mod threads;
+mod txn;
+mod whole;
+
+pub(crate) use changes::{Change, Event, EventClass, Observer};
+pub use clock::ManualClock;
+pub(crate) use clock::{Clock, Tick, system_time, unix_ms, wall_clock};
+pub(crate) use deadline::{Deadline, UnixMs};
+pub(crate) use engine::{Engine, ListenerFn, Modes, Options};
+pub use evict::EvictionPolicy;
+pub(crate) use evict::Room;
+pub(crate) use journal::{Effects, Journal};
+pub(crate) use key::{Key, KeyHasher, MAX_SHARDS};
+pub use listener::Expired;
+pub(crate) use locks::{Claim, Patience};
+pub(crate) use owned::OwnedValue;
+pub use owned::Value;
+pub(crate) use slot::{Edit, Slot};
+pub use stats::{DbStats, ExpiryStats, LagHistogram, ShardStats, Stats};
+pub use strings::{Condition, MAX_STRING_BYTES};
+pub use sweep::Swept;
+pub(crate) use table::{Entry, Payload};
+pub(crate) use threads::Threads;
+pub(crate) use txn::Txn;
+pub use whole::Cursor;
+
+/// The number of a logical database.
+pub(crate) type DbIndex = usize;

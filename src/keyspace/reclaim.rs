@@ -1,0 +1,55 @@
+//! Freeing large values and flushed tables away from the threads that serve requests.
+
+use std::sync::Arc;
+
+use crossbeam_channel::{Receiver, Sender, bounded};
+
+use super::table::Table;
+use crate::value::Object;
+
+/// A smaller value is freed faster than it could be handed over.
+const LARGE_BYTES: usize = 64 << 10;
+/// With this many waiting, whoever made the garbage frees it, which slows the making.
+const QUEUE_LIMIT: usize = 4096;
+
+/// `None` asks the thread to end.
+type Garbage = Option<Box<dyn Send>>;
+
+pub(super) struct Reclaimer {
+    channel: Option<(Sender<Garbage>, Receiver<Garbage>)>,
+}
+
+impl Reclaimer {
+    pub(super) fn new(threaded: bool) -> Reclaimer {
+        Reclaimer { channel: threaded.then(|| bounded(QUEUE_LIMIT)) }
+    }
+
+    pub(super) fn free_objects(&self, objects: &mut Vec<Arc<Object>>) {
+        objects
+            .drain(..)
+            .filter(|object| object.heap_bytes() >= LARGE_BYTES)
+            .for_each(|large| self.hand_over(large));
+    }
+
+    pub(super) fn free_tables(&self, tables: &mut Vec<Table>, in_background: bool) {
+        let tables = std::mem::take(tables);
+        if in_background && !tables.is_empty() {
+            self.hand_over(tables);
+        }
+    }
+
+    fn hand_over(&self, garbage: impl Send + 'static) {
+        if let Some((sender, _)) = &self.channel {
+            let _ = sender.try_send(Some(Box::new(garbage)));
+        }
+    }
+
+    /// The body of its thread.
+    pub(super) fn run(&self) {
+        self.channel.iter().flat_map(|(_, receiver)| receiver).map_while(|garbage| garbage).for_each(drop);
+    }
+
+    pub(super) fn stop(&self) {
+        self.channel.iter().for_each(|(sender, _)| drop(sender.send(None)));
+    }
+}

@@ -1,0 +1,85 @@
+//! What one lock guards: a part of every database, and its counters.
+
+use super::table::Table;
+use super::{DbIndex, Deadline, Engine, ExpiryStats};
+
+/// Memory is reported in steps of this, so that threads seldom write the one shared counter.
+const REPORT_STEP_BYTES: usize = 4 << 10;
+
+/// The hot fields come first, to share the lock's cache line.
+#[repr(C)]
+pub(super) struct Shard {
+    /// Up to the highest database that has been written to.
+    pub(super) tables: Vec<Table>,
+    pub(super) ledger: Ledger,
+}
+
+/// Apart from the tables, so that both can be borrowed at once.
+#[repr(C)]
+pub(super) struct Ledger {
+    pub(super) hits: u64,
+    pub(super) changes: u64,
+    /// The bound that the coordinator knows of; never later than any table's.
+    published_due: Deadline,
+    pub(super) misses: u64,
+    pub(super) index: usize,
+    pub(super) evicted: u64,
+    pub(super) expiry: ExpiryStats,
+}
+
+impl Shard {
+    pub(super) fn new(index: usize) -> Shard {
+        let expiry = ExpiryStats::default();
+        let ledger = Ledger {
+            hits: 0,
+            changes: 0,
+            published_due: Deadline::NEVER,
+            misses: 0,
+            index,
+            evicted: 0,
+            expiry,
+        };
+        Shard { tables: Vec::new(), ledger }
+    }
+
+    #[inline(always)]
+    pub(super) fn table(&mut self, engine: &Engine, db: DbIndex) -> (&mut Table, &mut Ledger) {
+        if db >= self.tables.len() {
+            self.add_tables(engine, db);
+        }
+        (&mut self.tables[db], &mut self.ledger)
+    }
+
+    #[cold]
+    fn add_tables(&mut self, engine: &Engine, db: DbIndex) {
+        self.tables.resize_with(db + 1, || engine.new_table());
+    }
+
+    /// The database with the earliest bound.
+    pub(super) fn most_due(&self) -> Option<(DbIndex, Deadline)> {
+        self.tables.iter().map(Table::earliest_bound).enumerate().min_by_key(|&(_, bound)| bound)
+    }
+
+    /// Publishes the exact bound and memory, after work that may have raised the one or lowered the other.
+    pub(super) fn publish(&mut self, engine: &Engine) {
+        self.tables.iter_mut().for_each(|table| engine.memory.add(table.take_unreported_bytes(0)));
+        self.ledger.publish_due(engine, self.most_due().map_or(Deadline::NEVER, |(_, bound)| bound));
+    }
+}
+
+impl Ledger {
+    /// Publishes what a write to `table` may have changed, if it matters yet.
+    #[inline(always)]
+    pub(super) fn settle(&mut self, engine: &Engine, table: &mut Table) {
+        engine.memory.add(table.take_unreported_bytes(REPORT_STEP_BYTES));
+        if table.earliest_bound() < self.published_due {
+            self.publish_due(engine, table.earliest_bound());
+        }
+    }
+
+    fn publish_due(&mut self, engine: &Engine, due: Deadline) {
+        if std::mem::replace(&mut self.published_due, due) != due {
+            engine.schedule.publish(self.index, due);
+        }
+    }
+}

@@ -1,0 +1,224 @@
+//! Statistics, for the whole keyspace and for each shard.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use super::changes::Finder;
+use super::{Engine, UnixMs};
+
+/// Exact below twice this, then this many steps for each doubling.
+const STEPS: u64 = 4;
+/// The last takes everything from about two weeks.
+const LAG_BUCKETS: usize = 116;
+
+/// How long after their deadlines keys were removed. Exact to 7 ms, then within a quarter.
+///
+/// A key lives through the millisecond of its deadline, so the least lag is 1 ms.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LagHistogram {
+    counts: [u64; LAG_BUCKETS],
+}
+
+impl Default for LagHistogram {
+    fn default() -> LagHistogram {
+        LagHistogram { counts: [0; LAG_BUCKETS] }
+    }
+}
+
+impl LagHistogram {
+    #[inline]
+    fn record(&mut self, lag_ms: u64) {
+        let doublings = (lag_ms / STEPS).max(1).ilog2();
+        self.counts
+            [((u64::from(doublings) * STEPS + (lag_ms >> doublings)) as usize).min(LAG_BUCKETS - 1)] += 1;
+    }
+
+    /// The greatest lag that each bucket takes and its count, from the least lag up, leaving out empty ones.
+    pub fn buckets(&self) -> impl Iterator<Item = (Duration, u64)> {
+        (0u64..).zip(self.counts).filter(|&(_, count)| count > 0).map(|(bucket, count)| {
+            let doublings = (bucket / STEPS).saturating_sub(1);
+            (Duration::from_millis(((bucket - doublings * STEPS + 1) << doublings) - 1), count)
+        })
+    }
+
+    /// How many removals it holds.
+    pub fn count(&self) -> u64 {
+        self.counts.iter().sum()
+    }
+
+    /// A lag that the share `quantile` (0 to 1) of removals did not exceed. Zero if there were none.
+    pub fn quantile(&self, quantile: f64) -> Duration {
+        let mut wanted = (self.count() as f64 * quantile.min(1.0)).ceil() as u64;
+        let reached = |&(_, count): &(Duration, u64)| {
+            wanted = wanted.saturating_sub(count);
+            wanted == 0
+        };
+        self.buckets().find(reached).map_or(Duration::ZERO, |(lag, _)| lag)
+    }
+}
+
+/// How expiry is doing.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ExpiryStats {
+    /// Keys that an access found dead, or gave a deadline in the past.
+    pub expired_lazily: u64,
+    /// Keys that a sweep removed.
+    pub expired_actively: u64,
+    /// Removal minus deadline.
+    pub lag: LagHistogram,
+    /// How long ago the oldest work that still waits for a sweep fell due.
+    pub behind: Duration,
+    /// Time spent sweeping, summed over the sweepers.
+    pub sweep_time: Duration,
+    /// Cycles that spent their budget and left keys due.
+    pub budget_overruns: u64,
+}
+
+impl ExpiryStats {
+    /// Keys expired either way.
+    pub fn expired(&self) -> u64 {
+        self.expired_lazily + self.expired_actively
+    }
+
+    #[inline]
+    pub(super) fn record(&mut self, finder: Finder, lag_ms: UnixMs) {
+        match finder {
+            Finder::Access => self.expired_lazily += 1,
+            Finder::Sweeper => self.expired_actively += 1,
+        }
+        self.lag.record(lag_ms.max(0) as u64);
+    }
+
+    fn add(&mut self, shard: &ExpiryStats) {
+        self.expired_lazily += shard.expired_lazily;
+        self.expired_actively += shard.expired_actively;
+        self.lag.counts.iter_mut().zip(&shard.lag.counts).for_each(|(sum, count)| *sum += count);
+        self.behind = self.behind.max(shard.behind);
+        self.sweep_time += shard.sweep_time;
+    }
+}
+
+/// One shard's share.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ShardStats {
+    /// Keys in all databases, with dead ones that are not yet removed.
+    pub keys: usize,
+    /// Its expiry.
+    pub expiry: ExpiryStats,
+}
+
+/// One database.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DbStats {
+    /// Keys, with dead ones that are not yet removed.
+    pub keys: usize,
+    /// Those with a deadline.
+    pub keys_with_deadline: usize,
+    /// Their mean time to live.
+    pub mean_ttl: Duration,
+}
+
+/// The whole keyspace. Shards are read one after another, not at one instant.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Keys in all databases, with dead ones that are not yet removed.
+    pub keys: usize,
+    /// Reads that found their key.
+    pub hits: u64,
+    /// Reads that did not.
+    pub misses: u64,
+    /// Keys removed to stay within the memory limit.
+    pub evicted: u64,
+    /// The memory that keys, values and tables take. The memory limit applies to this.
+    pub used_bytes: usize,
+    /// Free room on pages in use, which compaction keeps small.
+    pub slack_bytes: usize,
+    /// Expiry over all shards.
+    pub expiry: ExpiryStats,
+    /// Events that wait for the expiry listener.
+    pub listener_backlog: usize,
+    /// Events on which the expiry listener panicked.
+    pub listener_panics: u64,
+    /// By index.
+    pub databases: Vec<DbStats>,
+    /// By shard.
+    pub shards: Vec<ShardStats>,
+}
+
+impl Engine {
+    /// The caller must hold no shard. An exclusive transaction holds none between its commands.
+    pub(crate) fn stats(&self) -> Stats {
+        let now = self.now();
+        let mut stats = Stats { databases: vec![DbStats::default(); self.databases()], ..Stats::default() };
+        let mut deadline_sums = vec![0; self.databases()];
+        for index in 0..self.shards() {
+            let mut shard = self.locks.inspect(index);
+            shard.publish(self);
+            let mut own = ShardStats { keys: 0, expiry: shard.ledger.expiry.clone() };
+            for ((table, db), deadline_sum) in
+                shard.tables.iter().zip(&mut stats.databases).zip(&mut deadline_sums)
+            {
+                let (with_deadline, sum) = table.deadlines();
+                own.keys += table.len();
+                db.keys += table.len();
+                db.keys_with_deadline += with_deadline;
+                *deadline_sum += sum;
+                stats.slack_bytes += table.slack_bytes();
+            }
+            let due = self.schedule.due(index).unix_ms().unwrap_or(now);
+            own.expiry.behind = Duration::from_millis((now - due).max(0) as u64);
+            own.expiry.budget_overruns = self.schedule.overruns(Some(index)).load(Relaxed);
+            stats.keys += own.keys;
+            stats.hits += shard.ledger.hits;
+            stats.misses += shard.ledger.misses;
+            stats.evicted += shard.ledger.evicted;
+            stats.expiry.add(&own.expiry);
+            stats.shards.push(own);
+        }
+        for (db, sum) in stats.databases.iter_mut().zip(deadline_sums) {
+            let mean_deadline = sum.checked_div(db.keys_with_deadline as u128).unwrap_or(0) as UnixMs;
+            db.mean_ttl = Duration::from_millis((mean_deadline - now).max(0) as u64);
+        }
+        stats.used_bytes = self.memory.used();
+        stats.expiry.budget_overruns = self.schedule.overruns(None).load(Relaxed);
+        if let Some(listener) = &self.listener {
+            (stats.listener_backlog, stats.listener_panics) =
+                (listener.backlog(), listener.panics.load(Relaxed));
+        }
+        stats
+    }
+
+    /// How many changes there have ever been. The caller must hold no shard.
+    pub(crate) fn changes(&self) -> u64 {
+        (0..self.shards()).map(|index| self.locks.inspect(index).ledger.changes).sum()
+    }
+
+    /// The caller must hold no shard.
+    pub(crate) fn reset_stats(&self) {
+        self.schedule.overruns(None).store(0, Relaxed);
+        for index in 0..self.shards() {
+            let ledger = &mut self.locks.inspect(index).ledger;
+            (ledger.hits, ledger.misses, ledger.evicted, ledger.expiry) = (0, 0, 0, ExpiryStats::default());
+            self.schedule.overruns(Some(index)).store(0, Relaxed);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_quantile_is_never_below_the_lag_and_at_most_a_quarter_above() {
+        for lag_ms in (0..5000).chain([86_400_000]) {
+            let mut histogram = LagHistogram::default();
+            histogram.record(lag_ms);
+            let reported = histogram.quantile(0.99).as_millis() as u64;
+            assert!((lag_ms..=lag_ms + lag_ms / 4).contains(&reported), "{lag_ms} reported as {reported}");
+        }
+    }
+}

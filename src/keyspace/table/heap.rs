@@ -1,0 +1,300 @@
+//! The pages that a table's entries live on, in size classes.
+//!
+//! The table owns its pages, so sweepers on different shards free memory without meeting in an allocator,
+//! and dropping a table frees whole pages.
+//!
+//! Invariant: a page is listed in its class's `open` exactly while it has a free slot, except while it is
+//! being evacuated.
+
+use super::entry::Spill;
+use crate::raw::{PAGE_BYTES, Page, prefetch};
+
+const ALIGN: usize = 8;
+const OFFSET_BITS: u32 = (PAGE_BYTES / ALIGN).ilog2();
+
+/// Steps of at most a quarter. The large sizes divide a page with next to nothing left over.
+const SIZES: [u16; 38] = [
+    24, 32, 40, 48, 56, 64, 72, 80, 88, 96, 112, 128, 144, 160, 184, 208, 240, 272, 312, 360, 416, 480, 560,
+    648, 744, 856, 960, 1088, 1168, 1360, 1488, 1632, 1816, 2048, 2336, 2728, 3272, 4096,
+];
+pub(crate) const MAX_ENTRY_BYTES: usize = SIZES[SIZES.len() - 1] as usize;
+
+/// The smallest class for each size, in units of [`ALIGN`].
+const CLASS_FOR_SIZE: [u8; MAX_ENTRY_BYTES / ALIGN + 1] = {
+    let mut classes = [0; MAX_ENTRY_BYTES / ALIGN + 1];
+    let (mut units, mut class) = (0, 0);
+    while units < classes.len() {
+        if units * ALIGN > SIZES[class] as usize {
+            class += 1;
+        }
+        classes[units] = class as u8;
+        units += 1;
+    }
+    classes
+};
+
+/// A free slot holds the next free offset where an entry has its deadline, and this for a header.
+const FREE_MARK: [u8; 8] = [0xff; 8];
+const END_OF_LIST: u16 = u16::MAX;
+
+/// A page's number and an offset in it. Half a pointer, so twelve fit in a bucket.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(transparent)]
+pub(super) struct Handle(u32);
+
+impl Handle {
+    fn new(page: usize, offset: usize) -> Handle {
+        Handle((page as u32) << OFFSET_BITS | (offset / ALIGN) as u32)
+    }
+
+    #[inline(always)]
+    fn page(self) -> usize {
+        (self.0 >> OFFSET_BITS) as usize
+    }
+
+    #[inline(always)]
+    fn offset(self) -> usize {
+        self.0 as usize * ALIGN % PAGE_BYTES
+    }
+}
+
+/// A slot size, and whether its pages have a side array for spills.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Class(u8);
+
+impl Class {
+    #[inline]
+    pub(super) fn fitting(entry_bytes: usize, spilled: bool) -> Class {
+        Class(CLASS_FOR_SIZE[entry_bytes.div_ceil(ALIGN)] * 2 + u8::from(spilled))
+    }
+
+    #[inline]
+    fn slot_bytes(self) -> usize {
+        usize::from(SIZES[usize::from(self.0 / 2)])
+    }
+
+    fn slots_per_page(self) -> usize {
+        PAGE_BYTES / self.slot_bytes()
+    }
+}
+
+struct PageState {
+    class: Class,
+    live: u16,
+    capacity: u16,
+    /// Slots from here on have never been used, so their memory may not be resident yet.
+    untouched: u16,
+    first_free: u16,
+    position_in_open: u32,
+    spills: Box<[Option<Spill>]>,
+}
+
+#[derive(Default)]
+struct ClassState {
+    open: Vec<u32>,
+    pages: usize,
+    live: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Heap {
+    /// Apart from `states`, so that a lookup reads as little as can be.
+    pages: Vec<Option<Page>>,
+    states: Vec<PageState>,
+    vacant: Vec<u32>,
+    classes: Vec<ClassState>,
+    live_bytes: usize,
+}
+
+impl Heap {
+    /// The bytes of the slots in use.
+    #[inline]
+    pub(super) fn live_bytes(&self) -> usize {
+        self.live_bytes
+    }
+
+    pub(super) fn page_bytes(&self) -> usize {
+        (self.pages.len() - self.vacant.len()) * PAGE_BYTES
+    }
+
+    /// From the slot's start to the end of its page.
+    #[inline(always)]
+    pub(super) fn slot(&self, handle: Handle) -> &[u8] {
+        &self.pages[handle.page()].as_deref().expect("handles name live pages").0[handle.offset()..]
+    }
+
+    #[inline(always)]
+    pub(super) fn slot_mut(&mut self, handle: Handle) -> &mut [u8] {
+        &mut self.pages[handle.page()].as_deref_mut().expect("handles name live pages").0[handle.offset()..]
+    }
+
+    /// Prefetches the lines that hold the slot's first `bytes`.
+    #[inline(always)]
+    pub(super) fn prefetch(&self, handle: Handle, bytes: usize) {
+        let slot = self.slot(handle);
+        prefetch(&slot[0]);
+        prefetch(&slot[bytes.min(slot.len()) - 1]);
+    }
+
+    #[inline]
+    pub(super) fn class(&self, handle: Handle) -> Class {
+        self.states[handle.page()].class
+    }
+
+    pub(super) fn slot_bytes(&self, handle: Handle) -> usize {
+        self.class(handle).slot_bytes()
+    }
+
+    pub(super) fn spill_index(&self, handle: Handle) -> u32 {
+        (handle.offset() / self.slot_bytes(handle)) as u32
+    }
+
+    pub(super) fn spill(&self, handle: Handle, index: u32) -> &Spill {
+        self.states[handle.page()].spills[index as usize].as_ref().expect("a spilled entry has its spill")
+    }
+
+    pub(super) fn spill_mut(&mut self, handle: Handle, index: u32) -> &mut Option<Spill> {
+        &mut self.states[handle.page()].spills[index as usize]
+    }
+
+    /// The caller writes an entry there before any other call.
+    #[inline]
+    pub(super) fn allocate(&mut self, class: Class) -> Handle {
+        let open = self.classes.get(usize::from(class.0)).and_then(|state| state.open.last());
+        let page = match open {
+            Some(&page) => page as usize,
+            None => self.add_page(class),
+        };
+        let handle = match self.states[page].first_free {
+            END_OF_LIST => {
+                let offset = self.states[page].untouched;
+                self.states[page].untouched += class.slot_bytes() as u16;
+                Handle::new(page, offset.into())
+            }
+            offset => {
+                let handle = Handle::new(page, offset.into());
+                let slot = self.slot(handle);
+                self.states[page].first_free = u16::from_ne_bytes([slot[0], slot[1]]);
+                handle
+            }
+        };
+        let (state, class_state) = (&mut self.states[page], &mut self.classes[usize::from(class.0)]);
+        state.live += 1;
+        class_state.live += 1;
+        if state.live == state.capacity {
+            class_state.open.pop();
+        }
+        self.live_bytes += class.slot_bytes();
+        handle
+    }
+
+    #[inline]
+    pub(super) fn free(&mut self, handle: Handle) {
+        let page = handle.page();
+        let next = std::mem::replace(&mut self.states[page].first_free, handle.offset() as u16);
+        let slot = &mut self.slot_mut(handle)[..16];
+        slot[..2].copy_from_slice(&next.to_ne_bytes());
+        slot[8..].copy_from_slice(&FREE_MARK);
+
+        let state = &mut self.states[page];
+        let class_state = &mut self.classes[usize::from(state.class.0)];
+        if state.live == state.capacity {
+            state.position_in_open = class_state.open.len() as u32;
+            class_state.open.push(page as u32);
+        }
+        state.live -= 1;
+        class_state.live -= 1;
+        self.live_bytes -= state.class.slot_bytes();
+        // The last open page stays, or setting and deleting one key would go to the pool each time.
+        if state.live == 0 && class_state.open.len() > 1 {
+            self.close(page);
+            self.remove_page(page);
+        }
+    }
+
+    #[cold]
+    fn add_page(&mut self, class: Class) -> usize {
+        let capacity = class.slots_per_page();
+        let spills = (0..capacity * usize::from(class.0 % 2)).map(|_| None).collect();
+        let state = PageState {
+            class,
+            live: 0,
+            capacity: capacity as u16,
+            untouched: 0,
+            first_free: END_OF_LIST,
+            position_in_open: 0,
+            spills,
+        };
+        let page = self.vacant.pop().map_or(self.pages.len(), |page| page as usize);
+        if page == self.pages.len() {
+            assert!(page < 1 << (32 - OFFSET_BITS), "a shard holds at most 32 GiB of one database's entries");
+            self.pages.push(None);
+            self.states.push(state);
+        } else {
+            self.states[page] = state;
+        }
+        self.pages[page] = Some(Page::new());
+        let classes = self.classes.len().max(usize::from(class.0) + 1);
+        self.classes.resize_with(classes, ClassState::default);
+        self.classes[usize::from(class.0)].open.push(page as u32);
+        self.classes[usize::from(class.0)].pages += 1;
+        page
+    }
+
+    /// Takes a page off the open list.
+    fn close(&mut self, page: usize) {
+        let position = self.states[page].position_in_open;
+        let open = &mut self.classes[usize::from(self.states[page].class.0)].open;
+        open.swap_remove(position as usize);
+        if let Some(&moved) = open.get(position as usize) {
+            self.states[moved as usize].position_in_open = position;
+        }
+    }
+
+    fn remove_page(&mut self, page: usize) {
+        let state = &mut self.states[page];
+        let class_state = &mut self.classes[usize::from(state.class.0)];
+        class_state.pages -= 1;
+        class_state.live -= usize::from(state.live);
+        self.live_bytes -= usize::from(state.live) * state.class.slot_bytes();
+        state.spills = Box::default();
+        self.pages[page] = None;
+        self.vacant.push(page as u32);
+    }
+
+    /// A page whose entries fit on the other pages of a class that has too much free room.
+    fn sparse_page(&self) -> Option<usize> {
+        const CANDIDATES: usize = 8;
+        const TOLERATED_SLACK: usize = 32;
+        let (_, state) = self.classes.iter().enumerate().find(|(class, state)| {
+            let per_page = Class(*class as u8).slots_per_page();
+            state.pages * per_page - state.live >= per_page + state.live / TOLERATED_SLACK
+        })?;
+        state
+            .open
+            .iter()
+            .take(CANDIDATES)
+            .map(|&page| page as usize)
+            .min_by_key(|&page| self.states[page].live)
+    }
+
+    /// Empties and frees one sparse page, if there is one. `moved` gets each entry's old and new handle.
+    pub(super) fn evacuate_page(&mut self, mut moved: impl FnMut(&mut Heap, Handle, Handle)) -> bool {
+        let Some(page) = self.sparse_page() else { return false };
+        self.close(page);
+        let class = self.states[page].class;
+        let size = class.slot_bytes();
+        let mut copy = [0; MAX_ENTRY_BYTES];
+        for offset in (0..usize::from(self.states[page].untouched)).step_by(size) {
+            let from = Handle::new(page, offset);
+            if self.slot(from)[8..16] != FREE_MARK {
+                copy[..size].copy_from_slice(&self.slot(from)[..size]);
+                let to = self.allocate(class);
+                self.slot_mut(to)[..size].copy_from_slice(&copy[..size]);
+                moved(self, from, to);
+            }
+        }
+        self.remove_page(page);
+        true
+    }
+}

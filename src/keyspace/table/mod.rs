@@ -1,0 +1,376 @@
+//! One shard's part of one database: a hash table that is also its own expires index.
+//!
+//! A directory maps the high bits of a hash to a segment (extendible hashing), so the table grows and
+//! shrinks one page of buckets at a time. The table knows nothing of the time or of who watches a change.
+//!
+//! Invariant: a bucket's bound is never later than what any of its entries is due at, and each node above it
+//! never later than its children. Only an earlier deadline touches the index; a sweep tightens it.
+
+mod entry;
+mod heap;
+mod index;
+mod minima;
+mod resize;
+mod segment;
+#[cfg(test)]
+mod tests;
+mod walk;
+
+use std::sync::Arc;
+
+pub(crate) use entry::{Entry, Field, Payload};
+use entry::{Header, LONG_KEY, PREFIX_BYTES, Spill};
+pub(crate) use heap::MAX_ENTRY_BYTES;
+use heap::{Class, Handle, Heap};
+use minima::Minima;
+use segment::Segment;
+
+use super::{Deadline, Key, KeyHasher};
+use crate::raw::prefetch;
+use crate::value::{Kind, Object};
+
+/// A page of buckets.
+pub(crate) const FULL_BUCKET_BITS: u8 = segment::BUCKETS.ilog2() as u8;
+
+/// Where an entry is. It holds until the table next gains a key, is tidied, or loses this entry.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Place {
+    segment: u32,
+    bucket: u8,
+    slot: u8,
+    handle: Handle,
+}
+
+pub(crate) struct Table {
+    /// Segment numbers; empty, or a power of two long.
+    directory: Vec<u32>,
+    segments: Vec<Segment>,
+    heap: Heap,
+    minima: Minima,
+    len: usize,
+    with_deadline: usize,
+    deadline_sum: u128,
+    spill_bytes: usize,
+    reported_bytes: usize,
+    hasher: KeyHasher,
+    bucket_bits: u8,
+}
+
+impl Table {
+    /// Allocates nothing.
+    pub(crate) fn new(hasher: KeyHasher, bucket_bits: u8) -> Table {
+        Table {
+            directory: Vec::new(),
+            segments: Vec::new(),
+            heap: Heap::default(),
+            minima: Minima::default(),
+            len: 0,
+            with_deadline: 0,
+            deadline_sum: 0,
+            spill_bytes: 0,
+            reported_bytes: 0,
+            hasher,
+            bucket_bits,
+        }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    /// How many keys have a deadline, and the sum of those deadlines.
+    pub(crate) fn deadlines(&self) -> (usize, u128) {
+        (self.with_deadline, self.deadline_sum)
+    }
+
+    /// The memory that its keys need. The first segment is a fixed cost, which no eviction could save.
+    #[inline]
+    fn used_bytes(&self) -> usize {
+        self.heap.live_bytes() + self.spill_bytes + self.segments.len().saturating_sub(1) * Segment::BYTES
+    }
+
+    /// The change in its memory since it last gave one, or zero while that is below `step`.
+    #[inline(always)]
+    pub(crate) fn take_unreported_bytes(&mut self, step: usize) -> isize {
+        let change = self.used_bytes().wrapping_sub(self.reported_bytes) as isize;
+        if change.unsigned_abs() < step {
+            return 0;
+        }
+        self.reported_bytes = self.used_bytes();
+        change
+    }
+
+    /// The change that takes back all that it has reported.
+    pub(crate) fn take_reported_bytes(&mut self) -> isize {
+        -(std::mem::take(&mut self.reported_bytes) as isize)
+    }
+
+    /// The free room on its pages.
+    pub(crate) fn slack_bytes(&self) -> usize {
+        self.heap.page_bytes() - self.heap.live_bytes()
+    }
+
+    #[inline(always)]
+    fn directory_index(&self, hash: u64) -> usize {
+        (((hash >> 32) * self.directory.len() as u64) >> 32) as usize
+    }
+
+    #[inline(always)]
+    fn segment_for(&self, hash: u64) -> Option<(u32, &Segment)> {
+        let &number = self.directory.get(self.directory_index(hash))?;
+        Some((number, &self.segments[number as usize]))
+    }
+
+    #[inline(always)]
+    pub(crate) fn entry(&self, place: Place) -> Entry<'_> {
+        Entry::new(&self.heap, place.handle)
+    }
+
+    /// Finds a key whether it is alive or dead.
+    #[inline(always)]
+    pub(crate) fn find(&self, key: Key) -> Option<Place> {
+        let (number, segment) = self.segment_for(key.hash)?;
+        probe(number, segment, key.hash, |handle| same_bytes(Entry::new(&self.heap, handle).key(), key.bytes))
+    }
+
+    /// The first step of a batched lookup.
+    #[inline]
+    pub(crate) fn prefetch_bucket(&self, hash: u64) {
+        if let Some((_, segment)) = self.segment_for(hash) {
+            prefetch(segment.bucket(segment.home(hash)));
+        }
+    }
+
+    /// The second step. A key that is missing may be about to be added, which reads its bucket's bound.
+    #[inline]
+    pub(crate) fn prefetch_entry(&self, hash: u64) {
+        let Some((_, segment)) = self.segment_for(hash) else { return };
+        let home = segment.home(hash);
+        let bucket = segment.bucket(home);
+        match bucket.candidates(hash).next() {
+            Some(slot) => self.heap.prefetch(bucket.handles[slot], 64),
+            None => {
+                prefetch(segment.bucket(segment.after(home)));
+                prefetch(segment.bound(home));
+            }
+        }
+    }
+
+    /// Adds a key that is not there.
+    #[inline]
+    pub(crate) fn insert(&mut self, key: Key, kind: Kind, payload: Payload, deadline: Deadline) -> Place {
+        let number = loop {
+            match self.segment_for(key.hash) {
+                Some((number, segment)) if usize::from(segment.len) < segment.max_len() => break number,
+                _ => self.grow(key.hash),
+            }
+        };
+        let (class, payload) = lay_out(key.bytes, payload);
+        let handle = self.heap.allocate(class);
+        let (bucket, slot, displacement) = self.segments[number as usize].insert(key.hash, handle);
+        let header = Header::default().with(Field::DISPLACEMENT, displacement.min(Field::DISPLACEMENT.max()));
+        self.write(handle, header, key.bytes, kind, payload, deadline);
+        self.len += 1;
+        self.count_deadline(Deadline::NEVER, deadline);
+        let place = Place { segment: number, bucket, slot, handle };
+        self.index(place);
+        place
+    }
+
+    /// Gives an entry a new value and deadline, in place if it fits, and returns the old value's object.
+    #[inline]
+    pub(crate) fn replace(
+        &mut self,
+        place: &mut Place,
+        key: &[u8],
+        kind: Kind,
+        payload: Payload,
+        deadline: Deadline,
+    ) -> Option<Arc<Object>> {
+        let old = self.entry(*place);
+        let (header, old_deadline, old_due) = (old.header(), old.deadline(), old.due());
+        let (class, payload) = lay_out(key, payload);
+        // The header tells an inline entry's class without a look at its page's state.
+        let same_class = class
+            == match header.get(Field::SPILLED) {
+                0 => Class::fitting(PREFIX_BYTES + key.len() + header.get(Field::VALUE_LEN) as usize, false),
+                _ => self.heap.class(place.handle),
+            };
+        let old_object = self.take_spill(place.handle, header);
+        if !same_class {
+            self.heap.free(place.handle);
+            place.handle = self.heap.allocate(class);
+            self.segments[place.segment as usize].bucket_mut(place.bucket).handles[usize::from(place.slot)] =
+                place.handle;
+        }
+        self.write(place.handle, header.with(Field::SEEN_DEAD, 0), key, kind, payload, deadline);
+        self.count_deadline(old_deadline, deadline);
+        if self.entry(*place).due() < old_due {
+            self.index(*place);
+        }
+        old_object
+    }
+
+    #[inline]
+    pub(crate) fn set_deadline(&mut self, place: Place, deadline: Deadline) {
+        let entry = self.entry(place);
+        let (old, header) = (entry.deadline(), entry.header());
+        self.write_prefix(place.handle, deadline, header.with(Field::SEEN_DEAD, 0));
+        self.count_deadline(old, deadline);
+        if deadline < old {
+            self.index(place);
+        }
+    }
+
+    /// Writes only if the value differs, so that reading a hot key leaves its cache line clean.
+    #[inline(always)]
+    pub(crate) fn set_field(&mut self, place: Place, field: Field, value: u32) {
+        set_field(&mut self.heap, place.handle, field, value);
+    }
+
+    /// Changes a spilled value in place, copying it first if a reply or snapshot still shares it.
+    pub(crate) fn edit_object<R>(&mut self, place: Place, edit: impl FnOnce(&mut Object) -> R) -> R {
+        let entry = self.entry(place);
+        let (index, old_due) = (entry.field(Field::VALUE_LEN), entry.due());
+        let spill = self.heap.spill_mut(place.handle, index).as_mut().expect("the entry is spilled");
+        let before = spill.bytes();
+        let result = edit(Arc::make_mut(&mut spill.object));
+        self.spill_bytes = (self.spill_bytes + spill.bytes()).saturating_sub(before);
+        if self.entry(place).due() < old_due {
+            self.index(place);
+        }
+        result
+    }
+
+    /// Returns the value's object, for the caller to free outside the lock.
+    #[inline]
+    pub(crate) fn remove(&mut self, place: Place) -> Option<Arc<Object>> {
+        let entry = Entry::new(&self.heap, place.handle);
+        let (header, deadline) = (entry.header(), entry.deadline());
+        let segment = &mut self.segments[place.segment as usize];
+        let home = match header.get(Field::DISPLACEMENT) {
+            far if far == Field::DISPLACEMENT.max() => segment.home(self.hasher.key(entry.key()).hash),
+            near => segment.wrap(place.bucket.wrapping_sub(near as u8)),
+        };
+        segment.remove(home, place.bucket, place.slot);
+        let object = self.take_spill(place.handle, header);
+        self.heap.free(place.handle);
+        self.len -= 1;
+        self.count_deadline(deadline, Deadline::NEVER);
+        object
+    }
+
+    #[inline(always)]
+    fn write(
+        &mut self,
+        handle: Handle,
+        header: Header,
+        key: &[u8],
+        kind: Kind,
+        value: Payload,
+        deadline: Deadline,
+    ) {
+        let header =
+            header.with(Field::KEY_LEN, key.len().min(LONG_KEY) as u32).with(Field::KIND, kind as u32);
+        let (inline_key, long_key) = if key.len() < LONG_KEY { (key, &[][..]) } else { (&[][..], key) };
+        let (key_room, value_room) =
+            self.heap.slot_mut(handle)[PREFIX_BYTES..].split_at_mut(inline_key.len());
+        key_room.copy_from_slice(inline_key);
+        let header = match value {
+            Payload::Bytes(bytes) => {
+                value_room[..bytes.len()].copy_from_slice(bytes);
+                header.with(Field::SPILLED, 0).with(Field::VALUE_LEN, bytes.len() as u32)
+            }
+            Payload::Object(object) => {
+                let (spill, index) = (Spill { key: long_key.into(), object }, self.heap.spill_index(handle));
+                self.spill_bytes += spill.bytes();
+                *self.heap.spill_mut(handle, index) = Some(spill);
+                header.with(Field::SPILLED, 1).with(Field::VALUE_LEN, index)
+            }
+        };
+        self.write_prefix(handle, deadline, header);
+    }
+
+    #[inline(always)]
+    fn write_prefix(&mut self, handle: Handle, deadline: Deadline, header: Header) {
+        let prefix = [deadline.to_bits(), header.0];
+        self.heap.slot_mut(handle)[..PREFIX_BYTES].copy_from_slice(bytemuck::bytes_of(&prefix));
+    }
+
+    #[inline(always)]
+    fn take_spill(&mut self, handle: Handle, header: Header) -> Option<Arc<Object>> {
+        if header.get(Field::SPILLED) == 0 {
+            return None;
+        }
+        let spill = self.heap.spill_mut(handle, header.get(Field::VALUE_LEN)).take()?;
+        self.spill_bytes = self.spill_bytes.saturating_sub(spill.bytes());
+        Some(spill.object)
+    }
+
+    #[inline(always)]
+    fn count_deadline(&mut self, old: Deadline, new: Deadline) {
+        let summand = |deadline: Deadline| deadline.unix_ms().unwrap_or(0) as u128;
+        self.with_deadline = self.with_deadline + usize::from(new.is_set()) - usize::from(old.is_set());
+        self.deadline_sum = self.deadline_sum + summand(new) - summand(old);
+    }
+}
+
+/// Follows a hash's probe sequence to the first entry that `is_wanted`.
+#[inline(always)]
+fn probe(number: u32, segment: &Segment, hash: u64, is_wanted: impl Fn(Handle) -> bool) -> Option<Place> {
+    let home = segment.home(hash);
+    let mut index = home;
+    loop {
+        let bucket = segment.bucket(index);
+        for slot in bucket.candidates(hash) {
+            let handle = bucket.handles[slot];
+            if is_wanted(handle) {
+                return Some(Place { segment: number, bucket: index, slot: slot as u8, handle });
+            }
+        }
+        index = segment.after(index);
+        if !bucket.may_have_passed(hash) || index == home {
+            return None;
+        }
+    }
+}
+
+#[inline(always)]
+fn set_field(heap: &mut Heap, handle: Handle, field: Field, value: u32) {
+    let bytes = heap.slot_mut(handle)[8..].first_chunk_mut().expect("slots hold a prefix");
+    let header = Header(u64::from_ne_bytes(*bytes));
+    if header.get(field) != value {
+        *bytes = header.with(field, value).0.to_ne_bytes();
+    }
+}
+
+/// Spills bytes that do not fit in an entry, and picks the entry's class.
+#[inline(always)]
+fn lay_out<'a>(key: &[u8], payload: Payload<'a>) -> (Class, Payload<'a>) {
+    let object = match payload {
+        Payload::Bytes(bytes) => {
+            let size = PREFIX_BYTES + key.len() + bytes.len();
+            if size <= MAX_ENTRY_BYTES && key.len() < LONG_KEY {
+                return (Class::fitting(size, false), payload);
+            }
+            Arc::new(Object::Bytes(bytes.to_vec()))
+        }
+        Payload::Object(object) => object,
+    };
+    let inline_key = if key.len() < LONG_KEY { key.len() } else { 0 };
+    (Class::fitting(PREFIX_BYTES + inline_key, true), Payload::Object(object))
+}
+
+/// Equality without a call to `memcmp` for the lengths that most keys have.
+#[inline(always)]
+fn same_bytes(a: &[u8], b: &[u8]) -> bool {
+    fn same_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
+        a.first_chunk::<N>() == b.first_chunk::<N>() && a.last_chunk::<N>() == b.last_chunk::<N>()
+    }
+    a.len() == b.len()
+        && match a.len() {
+            8..=16 => same_ends::<8>(a, b),
+            17..=32 => same_ends::<16>(a, b),
+            _ => a == b,
+        }
+}

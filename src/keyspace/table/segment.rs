@@ -1,0 +1,234 @@
+//! A segment: one page of buckets for one range of hashes, with a lower bound on each bucket's deadlines.
+//!
+//! An entry whose home bucket is full goes to the next one with room. Each bucket counts the entries that
+//! went past it, so a lookup knows where to stop and a removal leaves no tombstone.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::heap::Handle;
+use crate::keyspace::Deadline;
+use crate::raw::{PAGE_BYTES, Page, matching_bytes};
+
+pub(super) const SLOTS: usize = 12;
+pub(super) const BUCKETS: usize = PAGE_BYTES / size_of::<Bucket>();
+/// Buckets under one node of the tree of bounds.
+const GROUP: usize = 16;
+const VACANT: u8 = 0;
+
+/// One cache line.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
+pub(super) struct Bucket {
+    tags: [u8; SLOTS],
+    passed: u16,
+    /// A bit for the tag of each entry that passed, cleared when none is left.
+    passed_tags: u16,
+    pub(super) handles: [Handle; SLOTS],
+}
+
+/// Slot numbers, as the bits of a mask.
+#[derive(Clone, Copy)]
+pub(super) struct Slots(u32);
+
+impl Iterator for Slots {
+    type Item = usize;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<usize> {
+        let slot = (self.0 != 0).then(|| self.0.trailing_zeros() as usize);
+        self.0 &= self.0.wrapping_sub(1);
+        slot
+    }
+}
+
+#[inline(always)]
+fn tag(hash: u64) -> u8 {
+    (hash as u8).max(VACANT + 1)
+}
+
+#[inline(always)]
+fn tag_bit(hash: u64) -> u16 {
+    1 << (hash & 15)
+}
+
+impl Bucket {
+    #[inline(always)]
+    fn tagged(&self, tag: u8) -> Slots {
+        let line: &[[u8; 16]; 4] = bytemuck::cast_ref(self);
+        Slots(matching_bytes(line[0], tag) & ((1 << SLOTS) - 1))
+    }
+
+    #[inline(always)]
+    pub(super) fn candidates(&self, hash: u64) -> Slots {
+        self.tagged(tag(hash))
+    }
+
+    #[inline(always)]
+    pub(super) fn occupied(&self) -> Slots {
+        Slots(self.tagged(VACANT).0 ^ ((1 << SLOTS) - 1))
+    }
+
+    #[inline(always)]
+    pub(super) fn may_have_passed(&self, hash: u64) -> bool {
+        self.passed_tags & tag_bit(hash) != 0
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.tags == [VACANT; SLOTS]
+    }
+
+    pub(super) fn any_passed(&self) -> bool {
+        self.passed != 0
+    }
+}
+
+struct Bounds {
+    groups: [Deadline; BUCKETS / GROUP],
+    buckets: [Deadline; BUCKETS],
+}
+
+pub(super) struct Segment {
+    page: Page,
+    bounds: Box<Bounds>,
+    /// The lowest hash that it covers. All of its hashes share their first `depth` bits.
+    pub(super) start: u64,
+    pub(super) len: u16,
+    pub(super) depth: u8,
+    /// Below the page's 8 only in tests.
+    bucket_bits: u8,
+}
+
+impl Segment {
+    pub(super) const BYTES: usize = PAGE_BYTES + size_of::<Bounds>() + size_of::<Segment>();
+
+    pub(super) fn new(start: u64, depth: u8, bucket_bits: u8) -> Segment {
+        let mut page = Page::new();
+        *page = Zeroable::zeroed();
+        let bounds = Bounds { groups: [Deadline::NEVER; _], buckets: [Deadline::NEVER; _] };
+        Segment { page, bounds: Box::new(bounds), start, len: 0, depth, bucket_bits }
+    }
+
+    #[inline(always)]
+    pub(super) fn bucket_count(&self) -> usize {
+        1 << self.bucket_bits
+    }
+
+    /// Past five sixths full, probes grow long.
+    #[inline(always)]
+    pub(super) fn max_len(&self) -> usize {
+        self.bucket_count() * SLOTS * 5 / 6
+    }
+
+    #[inline(always)]
+    pub(super) fn bucket(&self, bucket: u8) -> &Bucket {
+        &bytemuck::cast_ref::<_, [Bucket; BUCKETS]>(&*self.page)[usize::from(bucket)]
+    }
+
+    #[inline(always)]
+    pub(super) fn bucket_mut(&mut self, bucket: u8) -> &mut Bucket {
+        &mut bytemuck::cast_mut::<_, [Bucket; BUCKETS]>(&mut *self.page)[usize::from(bucket)]
+    }
+
+    /// Homes are in hash order, which is what lets a scan's cursor be a hash.
+    #[inline(always)]
+    pub(super) fn home(&self, hash: u64) -> u8 {
+        (hash << self.depth >> (64 - self.bucket_bits)) as u8
+    }
+
+    /// The highest hash with the same home as `hash`.
+    pub(super) fn end_of_home(&self, hash: u64) -> u64 {
+        hash | u64::MAX >> (self.depth + self.bucket_bits)
+    }
+
+    #[inline(always)]
+    pub(super) fn wrap(&self, bucket: u8) -> u8 {
+        bucket & (self.bucket_count() - 1) as u8
+    }
+
+    #[inline(always)]
+    pub(super) fn after(&self, bucket: u8) -> u8 {
+        self.wrap(bucket.wrapping_add(1))
+    }
+
+    /// Every bucket, once around.
+    pub(super) fn buckets_from(&self, first: u8) -> impl Iterator<Item = u8> {
+        (0..self.bucket_count()).map(move |step| self.wrap(first.wrapping_add(step as u8)))
+    }
+
+    /// Returns the bucket and slot, and how far that is from home. There must be room.
+    #[inline]
+    pub(super) fn insert(&mut self, hash: u64, handle: Handle) -> (u8, u8, u32) {
+        self.len += 1;
+        let (mut index, mut displacement) = (self.home(hash), 0);
+        loop {
+            let bucket = self.bucket_mut(index);
+            if let Some(slot) = bucket.tagged(VACANT).next() {
+                bucket.tags[slot] = tag(hash);
+                bucket.handles[slot] = handle;
+                return (index, slot as u8, displacement);
+            }
+            bucket.passed += 1;
+            bucket.passed_tags |= tag_bit(hash);
+            index = self.after(index);
+            displacement += 1;
+        }
+    }
+
+    #[inline]
+    pub(super) fn remove(&mut self, mut home: u8, bucket: u8, slot: u8) {
+        self.len -= 1;
+        self.bucket_mut(bucket).tags[usize::from(slot)] = VACANT;
+        while home != bucket {
+            let passed = self.bucket_mut(home);
+            passed.passed -= 1;
+            if passed.passed == 0 {
+                passed.passed_tags = 0;
+            }
+            home = self.after(home);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn bound(&self, bucket: u8) -> &Deadline {
+        &self.bounds.buckets[usize::from(bucket)]
+    }
+
+    /// Returns whether its group's bound fell too, in which case the segment's may have.
+    #[inline]
+    pub(super) fn lower_bound(&mut self, bucket: u8, due: Deadline) -> bool {
+        let lower = |bound: &mut Deadline| (due < *bound).then(|| *bound = due).is_some();
+        lower(&mut self.bounds.buckets[usize::from(bucket)])
+            && lower(&mut self.bounds.groups[usize::from(bucket) / GROUP])
+    }
+
+    /// Sets the bounds of some buckets, and returns the segment's.
+    pub(super) fn set_bounds(&mut self, bounds: impl Iterator<Item = (u8, Deadline)>) -> Deadline {
+        let mut changed_groups = 0;
+        for (bucket, bound) in bounds {
+            self.bounds.buckets[usize::from(bucket)] = bound;
+            changed_groups |= 1 << (usize::from(bucket) / GROUP);
+        }
+        for group in Slots(changed_groups) {
+            self.bounds.groups[group] = earliest(&self.bounds.buckets[group * GROUP..][..GROUP]);
+        }
+        self.earliest()
+    }
+
+    pub(super) fn earliest(&self) -> Deadline {
+        earliest(&self.bounds.groups)
+    }
+
+    /// The buckets whose bound is before `limit`.
+    pub(super) fn buckets_before(&self, limit: Deadline) -> impl Iterator<Item = u8> {
+        let before = move |bounds: &[Deadline]| {
+            Slots(bounds.iter().enumerate().fold(0, |mask, (i, &bound)| mask | u32::from(bound < limit) << i))
+        };
+        before(&self.bounds.groups).flat_map(move |group| {
+            before(&self.bounds.buckets[group * GROUP..][..GROUP]).map(move |i| (group * GROUP + i) as u8)
+        })
+    }
+}
+
+fn earliest(bounds: &[Deadline]) -> Deadline {
+    bounds.iter().copied().fold(Deadline::NEVER, Deadline::min)
+}

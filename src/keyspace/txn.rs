@@ -1,0 +1,194 @@
+//! A transaction: some locked shards, one instant, and the effects so far.
+
+use super::changes::Scope;
+use super::locks::Held;
+use super::shard::Shard;
+use super::table::{Place, Table};
+use super::{DbIndex, Engine, Entry, Event, Key, Modes, Slot, UnixMs};
+
+/// Dropping it commits its effects, releases its locks, and only then frees values and delivers events.
+pub(crate) struct Txn<'e> {
+    pub(super) scope: Scope<'e>,
+    pub(super) held: Held<'e, Shard>,
+}
+
+/// What a lookup leaves behind.
+#[derive(Clone, Copy, PartialEq)]
+enum Lookup {
+    /// A hit or miss, and the key's recency.
+    Read,
+    /// A hit or miss.
+    Inspect,
+    Silent,
+}
+
+impl<'e> Txn<'e> {
+    #[inline(always)]
+    pub(super) fn new(engine: &'e Engine, held: Held<'e, Shard>) -> Txn<'e> {
+        Txn { scope: Scope::new(engine), held }
+    }
+
+    #[inline(always)]
+    pub(crate) fn engine(&self) -> &'e Engine {
+        self.scope.engine
+    }
+
+    /// The one instant that the whole transaction sees.
+    #[inline(always)]
+    pub(crate) fn now(&self) -> UnixMs {
+        self.scope.now()
+    }
+
+    /// Names whoever makes these changes, for the observer. Zero, the default, is the keyspace itself.
+    #[inline(always)]
+    pub(crate) fn set_origin(&mut self, origin: u64) {
+        self.scope.origin = origin;
+    }
+
+    /// For commands from a log or a primary: dead keys are seen, and deadlines in the past are stored.
+    pub(crate) fn set_replaying(&mut self) {
+        self.scope.replaying = true;
+    }
+
+    pub(crate) fn is_replaying(&self) -> bool {
+        self.scope.replaying
+    }
+
+    /// Leaves the recency of keys alone.
+    pub(crate) fn set_no_touch(&mut self) {
+        self.scope.modes.remove(Modes::TRACK_RECENCY);
+    }
+
+    /// In an exclusive transaction, switches modes at one point in the order of all transactions.
+    pub(crate) fn switch(&mut self, modes: Modes, on: bool) {
+        self.each_shard(|_, _| {});
+        self.scope.engine.switch(modes, on);
+        self.scope.modes.set(modes, on);
+    }
+
+    /// Whether the key's shard is claimed. Any other use of a key whose shard is not is a bug, and panics.
+    pub(crate) fn covers(&mut self, key: Key) -> bool {
+        self.held.is_exclusive() || self.held.shard(self.scope.engine.shard_of(key.hash)).is_some()
+    }
+
+    #[inline(always)]
+    pub(super) fn shard(&mut self, index: usize) -> (&mut Scope<'e>, &mut Shard) {
+        (&mut self.scope, self.held.shard(index).expect("the transaction claimed this shard"))
+    }
+
+    /// For an exclusive transaction. Once it has been to every shard, all earlier transactions have ended.
+    pub(super) fn each_shard(&mut self, mut visit: impl FnMut(&mut Scope<'e>, &mut Shard)) {
+        for index in 0..self.scope.engine.shards() {
+            let (scope, shard) = self.shard(index);
+            visit(scope, shard);
+        }
+    }
+
+    /// A live key, for a command that reads its value.
+    #[inline(always)]
+    pub(crate) fn read(&mut self, db: DbIndex, key: Key) -> Option<Entry<'_>> {
+        self.look_up(db, key, Lookup::Read)
+    }
+
+    /// A live key, for a command that asks about it (TYPE, TTL, EXISTS) and so does not count as a use.
+    #[inline]
+    pub(crate) fn inspect(&mut self, db: DbIndex, key: Key) -> Option<Entry<'_>> {
+        self.look_up(db, key, Lookup::Inspect)
+    }
+
+    /// A live key, leaving no trace in statistics or events, unless it expires.
+    #[inline]
+    pub(crate) fn peek(&mut self, db: DbIndex, key: Key) -> Option<Entry<'_>> {
+        self.look_up(db, key, Lookup::Silent)
+    }
+
+    #[inline(always)]
+    fn look_up(&mut self, db: DbIndex, key: Key, lookup: Lookup) -> Option<Entry<'_>> {
+        let (scope, Shard { tables, ledger }) = self.shard(self.scope.engine.shard_of(key.hash));
+        let found: Option<(&mut Table, Place)> = tables.get_mut(db).and_then(|table| {
+            let place = table.find(key)?;
+            scope.admit(table, ledger, db, place, false).then_some((table, place))
+        });
+        let Some((table, place)) = found else {
+            if lookup != Lookup::Silent {
+                ledger.misses += 1;
+                scope.raise(ledger, db, key.bytes, Event::MISS);
+            }
+            return None;
+        };
+        ledger.hits += u64::from(lookup != Lookup::Silent);
+        if lookup == Lookup::Read {
+            scope.touch(table, place);
+        }
+        Some(table.entry(place))
+    }
+
+    /// The place of a key, present or not, for changing it.
+    #[inline(always)]
+    pub(crate) fn write<'t>(&'t mut self, db: DbIndex, key: Key<'t>) -> Slot<'t, 'e> {
+        let (scope, shard) = self.shard(self.scope.engine.shard_of(key.hash));
+        let (table, ledger) = shard.table(scope.engine, db);
+        Slot::new(scope, table, ledger, db, key)
+    }
+
+    /// Whether effects are wanted. Ask before building arguments for [`Txn::log`].
+    #[inline]
+    pub(crate) fn is_journaled(&self) -> bool {
+        self.scope.is_journaled()
+    }
+
+    /// Logs this in place of the present command and of what its operations logged on their own. Call it
+    /// after the changes; several calls add up.
+    pub(crate) fn log(&mut self, db: DbIndex, args: &[&[u8]]) {
+        self.scope.unlogged = false;
+        if self.is_journaled() {
+            self.scope.aftermath().effects.void_provisional();
+            self.scope.log(db, args, false);
+        }
+    }
+
+    /// Ends one command. It is logged as it came if it made a change that nothing logged so far covers.
+    #[inline(always)]
+    pub(crate) fn end_command(&mut self, db: DbIndex, args: &[&[u8]]) {
+        if self.is_journaled() {
+            if self.scope.unlogged {
+                self.log(db, args);
+            }
+            self.scope.aftermath.iter_mut().for_each(|aftermath| aftermath.effects.end_command());
+        }
+        self.held.rest();
+    }
+
+    /// Ends background work, giving the shard to whoever waits for it.
+    pub(super) fn end_slice(mut self) {
+        self.scope.aftermath.iter_mut().for_each(|aftermath| aftermath.effects.independent = true);
+        self.finish(Held::release_fairly);
+    }
+
+    #[cold]
+    fn finish(&mut self, release: fn(&mut Held<'e, Shard>)) {
+        let Some(mut aftermath) = self.scope.aftermath.take() else { return release(&mut self.held) };
+        let engine = self.scope.engine;
+        if let Some(journal) = engine.journal.get().filter(|_| aftermath.effects.commands().len() > 0) {
+            journal.commit(&aftermath.effects);
+        }
+        let listener = engine.listener.as_ref().filter(|_| !aftermath.expired.is_empty());
+        listener.inspect(|listener| listener.enqueue(&mut aftermath.expired));
+        release(&mut self.held);
+
+        aftermath.effects.clear();
+        engine.reclaimer.free_objects(&mut aftermath.garbage);
+        engine.reclaimer.free_tables(&mut aftermath.flushed, aftermath.flush_in_background);
+        Scope::recycle(aftermath);
+        listener.inspect(|listener| listener.after_enqueue());
+    }
+}
+
+impl Drop for Txn<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.scope.aftermath.is_some() {
+            self.finish(Held::release);
+        }
+    }
+}

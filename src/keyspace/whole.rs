@@ -1,0 +1,165 @@
+//! Operations on a whole database. All but `scan_shard` need an exclusive transaction.
+
+use smallvec::SmallVec;
+
+use super::shard::Shard;
+use super::table::Place;
+use super::{DbIndex, Entry, Modes, Txn};
+
+/// Where a scan goes on. It stays valid however the keyspace changes, but only for that keyspace.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Cursor(pub(crate) u64);
+
+impl Cursor {
+    /// Where a scan starts.
+    pub const START: Cursor = Cursor(0);
+
+    /// With the shard's number above them they stay below 2^53, which JavaScript clients need.
+    const POSITION_BITS: u32 = 36;
+
+    fn new(shard: usize, position: u64) -> Cursor {
+        Cursor((shard as u64) << Cursor::POSITION_BITS | position >> (64 - Cursor::POSITION_BITS))
+    }
+
+    pub(crate) fn shard(self) -> usize {
+        (self.0 >> Cursor::POSITION_BITS) as usize
+    }
+
+    fn position(self) -> u64 {
+        self.0 << (64 - Cursor::POSITION_BITS)
+    }
+}
+
+impl Txn<'_> {
+    /// Counts dead keys that are not yet removed, as Redis does.
+    pub(crate) fn len(&mut self, db: DbIndex) -> usize {
+        self.lens(db).iter().sum()
+    }
+
+    fn lens(&mut self, db: DbIndex) -> Vec<usize> {
+        let mut lens = Vec::with_capacity(self.engine().shards());
+        self.each_shard(|_, shard| lens.push(shard.tables.get(db).map_or(0, |table| table.len())));
+        lens
+    }
+
+    /// Visits live keys in the cursor's shard until `effort` is spent, at one for each key met or bucket
+    /// found empty. Returns where to go on, or `None` after the last shard.
+    pub(crate) fn scan_shard(
+        &mut self,
+        db: DbIndex,
+        cursor: Cursor,
+        effort: &mut usize,
+        visit: &mut impl FnMut(Entry),
+    ) -> Option<Cursor> {
+        /// Empty buckets are cheap, and a small database should be scanned in one call.
+        const EMPTY_BUCKETS_PER_EFFORT: usize = 1024;
+        let (index, shards) = (cursor.shard(), self.engine().shards());
+        let (scope, Shard { tables, ledger }) = self.shard(Some(index).filter(|&index| index < shards)?);
+        let mut position = Some(cursor.position());
+        let mut empty_buckets = 0;
+        while let (Some(from), Some(table)) = (position, tables.get_mut(db)) {
+            if *effort == 0 {
+                return Some(Cursor::new(index, from));
+            }
+            let mut places = SmallVec::<[Place; 24]>::new();
+            position = table.scan(from, &mut places);
+            empty_buckets += usize::from(places.is_empty());
+            *effort = effort.saturating_sub(places.len() + empty_buckets / EMPTY_BUCKETS_PER_EFFORT);
+            empty_buckets %= EMPTY_BUCKETS_PER_EFFORT;
+            for place in places {
+                if scope.admit(table, ledger, db, place, false) {
+                    visit(table.entry(place));
+                }
+            }
+        }
+        (index + 1 < shards).then(|| Cursor::new(index + 1, 0))
+    }
+
+    /// Visits about `count` keys. A key that is there throughout a scan is visited exactly once.
+    pub(crate) fn scan(
+        &mut self,
+        db: DbIndex,
+        mut cursor: Cursor,
+        mut count: usize,
+        mut visit: impl FnMut(Entry),
+    ) -> Option<Cursor> {
+        loop {
+            cursor = self.scan_shard(db, cursor, &mut count, &mut visit)?;
+            if count == 0 {
+                return Some(cursor);
+            }
+        }
+    }
+
+    /// Visits every live key, faster than a scan.
+    pub(crate) fn for_each(&mut self, db: DbIndex, mut visit: impl FnMut(Entry)) {
+        self.each_shard(|scope, Shard { tables, ledger }| {
+            let Some(table) = tables.get_mut(db) else { return };
+            for place in table.places().collect::<Vec<_>>() {
+                if scope.admit(table, ledger, db, place, false) {
+                    visit(table.entry(place));
+                }
+            }
+        });
+    }
+
+    pub(crate) fn random_key(&mut self, db: DbIndex) -> Option<Vec<u8>> {
+        const TRIES: usize = 100;
+        /// Choosing among a run of keys evens out the gaps between them.
+        const RUN: usize = 16;
+        let mut lens = self.lens(db);
+        for _ in 0..TRIES {
+            let mut rank = fastrand::choice(0..lens.iter().sum())?;
+            let index =
+                lens.iter().position(|&len| rank.checked_sub(len).map(|rest| rank = rest).is_none())?;
+            let (scope, shard) = self.shard(index);
+            let (table, ledger) = shard.table(scope.engine, db);
+            let run: SmallVec<[Place; RUN]> = table.places_from_random(fastrand::u64(..)).take(RUN).collect();
+            let place = fastrand::choice(run)?;
+            if scope.admit(table, ledger, db, place, false) {
+                return Some(table.entry(place).key().to_vec());
+            }
+            lens[index] = table.len();
+        }
+        // Nearly all are dead, and a dead one must not be shown: take the first live one.
+        let (mut found, mut cursor) = (None, Cursor::START);
+        while let (Some(next), None) =
+            (self.scan(db, cursor, 1, |entry| found = Some(entry.key().to_vec())), &found)
+        {
+            cursor = next;
+        }
+        found
+    }
+
+    /// Empties databases. Their memory is freed after the locks are released, by this thread or another.
+    pub(crate) fn flush(&mut self, dbs: std::ops::Range<DbIndex>, in_background: bool) {
+        self.each_shard(|scope, shard| {
+            for table in shard.tables.iter_mut().take(dbs.end).skip(dbs.start) {
+                let mut old = std::mem::replace(table, scope.engine.new_table());
+                scope.engine.memory.add(old.take_reported_bytes());
+                shard.ledger.changes += old.len() as u64;
+                scope.aftermath().flushed.push(old);
+            }
+            shard.publish(scope.engine);
+        });
+        self.scope.aftermath().flush_in_background = in_background;
+        self.replaced(dbs);
+    }
+
+    pub(crate) fn swap(&mut self, first: DbIndex, second: DbIndex) {
+        self.each_shard(|scope, shard| {
+            shard.table(scope.engine, first.max(second)).1.changes += 1;
+            shard.tables.swap(first, second);
+        });
+        self.replaced([first, second].into_iter().filter(|_| first != second));
+    }
+
+    fn replaced(&mut self, dbs: impl Iterator<Item = DbIndex>) {
+        self.scope.unlogged = true;
+        if let Some(observer) =
+            self.engine().observer.get().filter(|_| self.scope.modes.contains(Modes::OBSERVED))
+        {
+            dbs.for_each(|db| observer.replaced(db));
+        }
+    }
+}
