@@ -1,13 +1,30 @@
 //! A sharded, multi-threaded keyspace whose keys expire on time.
 
+mod api;
 #[cfg(feature = "server")]
 #[doc(hidden)]
 pub mod cli;
+mod command;
 #[cfg(feature = "server")]
 #[doc(hidden)]
 pub mod config;
+mod error;
+mod keyspace;
 #[cfg(feature = "server")]
 #[doc(hidden)]
 pub mod measure;
+mod raw;
+mod resp;
+#[cfg(feature = "server")]
+mod server;
 mod text;
 mod value;
+
+pub use api::{BatchRead, Builder, Db, Expiry, Keyspace, Transaction, Ttl, Update, WeakKeyspace};
+pub use error::{BuildError, Error, Result};
+pub use keyspace::{
+    Condition, Cursor, DbStats, EvictionPolicy, Expired, ExpiryStats, LagHistogram, MAX_STRING_BYTES,
+    ManualClock, ShardStats, Stats, Swept, Value,
+};
+pub use resp::Response;
+pub use value::Kind;

@@ -25,7 +25,7 @@ impl Settings {
             .with_context(|| format!("logfile {}", config.logfile.clone().unwrap_or_default().display()))?;
         let _pid_file = config.pidfile.clone().and_then(PidFile::create);
         let has_log_file = config.logfile.is_some();
-        run(config).inspect_err(|error| {
+        crate::server::run(config).inspect_err(|error| {
             if has_log_file {
                 tracing::error!("{error:#}");
             }
@@ -36,10 +36,6 @@ impl Settings {
         let config = Config::from_arguments(&self.arguments)?;
         Ok(io::stdout().write_all(&config.summary())?)
     }
-}
-
-fn run(_: Config) -> Result<()> {
-    anyhow::bail!("this build has no server")
 }
 
 /// Holds the process id until it is dropped.

@@ -1,0 +1,14 @@
+//! The library's public face. It calls the same keyspace operations and handlers as the server does.
+
+mod batch;
+mod builder;
+mod db;
+mod guard;
+mod keyspace;
+mod transaction;
+
+pub use batch::BatchRead;
+pub use builder::Builder;
+pub use db::{Db, Expiry, Ttl, Update};
+pub use keyspace::{Keyspace, WeakKeyspace};
+pub use transaction::Transaction;

@@ -1,0 +1,115 @@
+//! Reading arguments.
+
+use std::time::Duration;
+
+use super::{Outcome, Refusal};
+use crate::keyspace::UnixMs;
+use crate::text::{glob_matches, parse_f64, parse_i64, parse_u64};
+
+/// Whether an argument is this keyword, in any letter case.
+#[inline]
+pub(crate) fn is(arg: &[u8], keyword: &str) -> bool {
+    arg.eq_ignore_ascii_case(keyword.as_bytes())
+}
+
+#[inline]
+pub(crate) fn integer(arg: &[u8]) -> Outcome<i64> {
+    parse_i64(arg).ok_or(Refusal::NOT_AN_INTEGER)
+}
+
+/// An integer that Redis reads into a C `int`.
+pub(crate) fn small_integer(arg: &[u8]) -> Outcome<i32> {
+    const OUT_OF_RANGE: Refusal =
+        Refusal::new("ERR value is out of range, value must between -2147483648 and 2147483647");
+    i32::try_from(integer(arg)?).or(Err(OUT_OF_RANGE))
+}
+
+/// A blocking command's timeout in seconds, rounded up to a millisecond. Zero waits for ever.
+pub(crate) fn timeout_seconds(arg: &[u8], now: UnixMs) -> Outcome<Option<Duration>> {
+    let seconds = parse_f64(arg).ok_or(Refusal::new("ERR timeout is not a float or out of range"))?;
+    timeout_ms((seconds * 1000.0).ceil() as i64, now)
+}
+
+pub(crate) fn timeout_ms(ms: i64, now: UnixMs) -> Outcome<Option<Duration>> {
+    match u64::try_from(ms) {
+        Err(_) => Err(Refusal::new("ERR timeout is negative")),
+        Ok(_) if now.checked_add(ms).is_none() => Err(Refusal::new("ERR timeout is out of range")),
+        Ok(ms) => Ok((ms > 0).then(|| Duration::from_millis(ms))),
+    }
+}
+
+/// The arguments that are left, for reading options.
+#[derive(Clone, Copy)]
+pub(crate) struct Args<'a>(pub(crate) &'a [&'a [u8]]);
+
+impl<'a> Iterator for Args<'a> {
+    type Item = &'a [u8];
+
+    #[inline]
+    fn next(&mut self) -> Option<&'a [u8]> {
+        self.0.split_off_first().copied()
+    }
+}
+
+impl<'a> Args<'a> {
+    /// An option's value, whose absence is a syntax error.
+    #[inline]
+    pub(crate) fn value(&mut self) -> Outcome<&'a [u8]> {
+        self.next().ok_or(Refusal::SYNTAX)
+    }
+
+    /// Takes the next argument if it is this keyword.
+    #[inline]
+    pub(crate) fn take_keyword(&mut self, keyword: &str) -> bool {
+        self.0.first().is_some_and(|arg| is(arg, keyword)) && self.next().is_some()
+    }
+}
+
+/// What SCAN and its relatives for collections have in common.
+pub(crate) struct ScanOptions<'a> {
+    pub(crate) count: usize,
+    pattern: Option<&'a [u8]>,
+}
+
+impl<'a> ScanOptions<'a> {
+    pub(crate) fn cursor(arg: &[u8]) -> Outcome<u64> {
+        parse_u64(arg).ok_or(Refusal::new("ERR invalid cursor"))
+    }
+
+    /// `other` gets each option that is not MATCH or COUNT.
+    pub(crate) fn parse(
+        mut args: Args<'a>,
+        mut other: impl FnMut(&[u8], &mut Args<'a>) -> Outcome,
+    ) -> Outcome<Self> {
+        let mut options = ScanOptions { count: 10, pattern: None };
+        while let Some(option) = args.next() {
+            if is(option, "count") {
+                let count = usize::try_from(integer(args.value()?)?).ok();
+                options.count = count.filter(|&count| count > 0).ok_or(Refusal::SYNTAX)?;
+            } else if is(option, "match") {
+                options.pattern = Some(args.value()?).filter(|pattern| *pattern != b"*");
+            } else {
+                other(option, &mut args)?;
+            }
+        }
+        Ok(options)
+    }
+
+    pub(crate) fn matches(&self, name: &[u8]) -> bool {
+        self.pattern.is_none_or(|pattern| glob_matches(pattern, name))
+    }
+
+    /// Puts the next cursor and the header before the `items` that were written since `start`.
+    pub(crate) fn finish(
+        reply: &mut crate::resp::Reply,
+        start: crate::resp::Mark,
+        cursor: u64,
+        items: usize,
+    ) {
+        reply.insert(start, |reply| {
+            reply.array(2);
+            reply.bulk(itoa::Buffer::new().format(cursor));
+            reply.array(items);
+        });
+    }
+}

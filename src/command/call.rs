@@ -1,0 +1,180 @@
+//! One run of a data command: locking its keys, and what its handler can reach.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::time::Duration;
+
+use super::{Args, Flags, Outcome, Positions, Refusal, Spec};
+use crate::keyspace::{Claim, DbIndex, Engine, Entry, Key, MAX_STRING_BYTES, Patience, Slot, Txn};
+use crate::resp::Reply;
+use crate::value::{Collection, Kind};
+
+/// It checks its arguments before it changes anything, and writes exactly one reply.
+pub(crate) type Handler = fn(&mut Call, &mut Reply) -> Outcome;
+
+/// A command with its arguments and the hashes of its keys.
+#[derive(Clone, Copy)]
+pub(crate) struct Keyed<'a> {
+    pub(crate) spec: &'a Spec,
+    pub(crate) args: &'a [&'a [u8]],
+    /// In the order of `spec.keys`; empty if they were not worked out.
+    pub(crate) hashes: &'a [u64],
+}
+
+impl<'a> Keyed<'a> {
+    /// For a transaction that already holds the keys.
+    pub(crate) fn unhashed(spec: &'a Spec, args: &'a [&'a [u8]]) -> Keyed<'a> {
+        Keyed { spec, args, hashes: &[] }
+    }
+
+    #[inline(always)]
+    pub(crate) fn positions(&self) -> Positions {
+        self.spec.keys.positions(self.args)
+    }
+
+    #[inline(always)]
+    pub(crate) fn hash_keys(&self, engine: &Engine) -> impl Iterator<Item = u64> {
+        self.positions().map(|position| engine.key(self.args[position]).hash)
+    }
+
+    /// Adds what it needs locked.
+    pub(crate) fn claim(&self, engine: &Engine, claim: &mut Claim) {
+        let mut add = |hash| claim.add_shard(engine.shard_of(hash));
+        match self.hashes {
+            _ if self.spec.flags.contains(Flags::EXCLUSIVE) => claim.make_exclusive(),
+            [] => self.hash_keys(engine).for_each(add),
+            hashes => hashes.iter().for_each(|&hash| add(hash)),
+        }
+    }
+
+    /// A transaction for this command alone. `None` only when patience runs out.
+    #[inline(always)]
+    pub(crate) fn lock<'e>(&self, engine: &'e Engine, patience: Patience) -> Option<Txn<'e>> {
+        match self.hashes {
+            &[hash] if !self.spec.flags.contains(Flags::EXCLUSIVE) => {
+                engine.try_lock_shard(engine.shard_of(hash), patience)
+            }
+            _ => {
+                let mut claim = Claim::default();
+                self.claim(engine, &mut claim);
+                engine.try_lock(&claim, patience)
+            }
+        }
+    }
+}
+
+/// A blocking command's wish to wait, having found nothing.
+#[derive(Clone, Debug)]
+pub(crate) struct Block {
+    /// The arguments that are the keys to wait on.
+    pub(crate) keys: Range<usize>,
+    pub(crate) kind: Kind,
+    /// `None` waits for ever.
+    pub(crate) timeout: Option<Duration>,
+    /// What to run when a key is ready, if not the same arguments: XREAD pins down `$`.
+    pub(crate) retry_with: Option<Vec<Vec<u8>>>,
+    /// Whether to run it again when a key goes or changes type, as XREADGROUP must.
+    pub(crate) retry_when_gone: bool,
+}
+
+pub(crate) struct Call<'a, 'e> {
+    pub(crate) txn: &'a mut Txn<'e>,
+    pub(crate) db: DbIndex,
+    pub(crate) args: &'a [&'a [u8]],
+    pub(crate) spec: &'a Spec,
+    hashes: &'a [u64],
+    /// The longest string that a command may build.
+    pub(crate) max_string_bytes: usize,
+    /// A handler that sets this also writes the reply for a timeout. Where waiting is impossible (MULTI, a
+    /// script, the library) that reply simply stands.
+    pub(crate) block: Option<Box<Block>>,
+}
+
+impl<'a, 'e> Call<'a, 'e> {
+    #[inline(always)]
+    pub(crate) fn new(txn: &'a mut Txn<'e>, db: DbIndex, Keyed { spec, args, hashes }: Keyed<'a>) -> Self {
+        Call { txn, db, args, spec, hashes, max_string_bytes: MAX_STRING_BYTES, block: None }
+    }
+
+    /// Runs the handler and logs its effects. After an error nothing has been written to `reply`.
+    #[inline(always)]
+    pub(crate) fn run(&mut self, handler: Handler, reply: &mut Reply) -> Outcome {
+        let start = reply.mark();
+        let outcome = handler(self, reply);
+        self.txn.end_command(self.db, self.args);
+        outcome.inspect_err(|_| reply.rewind(start))
+    }
+
+    /// The arguments from `position` on.
+    #[inline]
+    pub(crate) fn args_from(&self, position: usize) -> Args<'a> {
+        Args(self.args.get(position..).unwrap_or_default())
+    }
+
+    /// The argument at `position`, which the command's row must declare a key.
+    #[inline(always)]
+    pub(crate) fn key(&self, position: usize) -> Key<'a> {
+        let bytes = self.args[position];
+        match self.hashes {
+            &[hash] => Key { bytes, hash },
+            _ => self.one_of_several_keys(position),
+        }
+    }
+
+    fn one_of_several_keys(&self, position: usize) -> Key<'a> {
+        let (bytes, Positions { extra, start, step, .. }) =
+            (self.args[position], self.spec.keys.positions(self.args));
+        let ordinal = match extra {
+            Some(extra) if extra == position => 0,
+            _ => usize::from(extra.is_some()) + position.saturating_sub(start) / step,
+        };
+        let key = self
+            .hashes
+            .get(ordinal)
+            .map_or_else(|| self.txn.engine().key(bytes), |&hash| Key { bytes, hash });
+        debug_assert_eq!(
+            key.hash,
+            self.txn.engine().key(bytes).hash,
+            "argument {position} is not declared a key"
+        );
+        key
+    }
+
+    /// See [`Txn::read`].
+    #[inline(always)]
+    pub(crate) fn read(&mut self, position: usize) -> Option<Entry<'_>> {
+        self.txn.read(self.db, self.key(position))
+    }
+
+    /// See [`Txn::inspect`].
+    #[inline]
+    pub(crate) fn inspect(&mut self, position: usize) -> Option<Entry<'_>> {
+        self.txn.inspect(self.db, self.key(position))
+    }
+
+    #[inline]
+    pub(crate) fn read_string(&mut self, position: usize) -> Outcome<Option<&[u8]>> {
+        Ok(self.read(position).map(|entry| entry.string()).transpose()?)
+    }
+
+    #[inline]
+    pub(crate) fn read_collection<C: Collection>(&mut self, position: usize) -> Outcome<Option<Cow<'_, C>>> {
+        Ok(self.read(position).map(|entry| entry.collection()).transpose()?)
+    }
+
+    /// See [`Txn::write`].
+    #[inline(always)]
+    pub(crate) fn write(&mut self, position: usize) -> Slot<'_, 'e> {
+        self.txn.write(self.db, self.key(position))
+    }
+
+    /// See [`Txn::log`].
+    pub(crate) fn log(&mut self, args: &[&[u8]]) {
+        self.txn.log(self.db, args);
+    }
+
+    /// A database's index, from an argument.
+    pub(crate) fn database(&self, index: i32) -> Outcome<DbIndex> {
+        Ok(self.txn.engine().database(index.try_into().or(Err(Refusal::NO_SUCH_DATABASE))?)?)
+    }
+}

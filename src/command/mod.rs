@@ -1,0 +1,28 @@
+//! Redis's data commands, one file to a family.
+//!
+//! Each family declares its commands once, and that one row serves dispatch, locking, COMMAND and the docs.
+//! A handler gets a [`Call`], whose keys are already locked, and writes one reply. The server adds the
+//! commands that concern connections to the same kind of [`Table`].
+
+pub(crate) mod args;
+mod call;
+mod expiry;
+mod keys;
+mod refusal;
+mod spec;
+mod strings;
+mod table;
+
+use std::sync::LazyLock;
+
+pub(crate) use args::{Args, integer, is};
+pub(crate) use call::{Block, Call, Handler, Keyed};
+pub(crate) use refusal::{Outcome, Refusal};
+pub(crate) use spec::{Command, Family, Flags, Keys, Positions, Spec, commands};
+pub(crate) use table::{Row, Table};
+
+pub(crate) const FAMILIES: &[Family<Handler>] = &[strings::FAMILY, keys::FAMILY, expiry::FAMILY];
+
+/// The data commands alone, for the library and for replaying a log.
+pub(crate) static DATA_COMMANDS: LazyLock<Table<Handler>> =
+    LazyLock::new(|| Table::new(FAMILIES.iter().flat_map(|family| family.rows(|handler| handler))));

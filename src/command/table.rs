@@ -1,0 +1,124 @@
+//! Finding a command by the name that a client sent.
+
+use super::{Refusal, Spec};
+use crate::resp::Reply;
+
+const SLOTS: usize = 1024;
+
+pub(crate) struct Row<A> {
+    /// Its position in the table, for counters.
+    pub(crate) id: usize,
+    pub(crate) family: &'static str,
+    pub(crate) spec: Spec,
+    pub(crate) action: A,
+}
+
+/// A first word: a command, a container of subcommands, or both.
+struct Name {
+    name: &'static str,
+    prefix: u64,
+    own: Option<usize>,
+    subcommands: Vec<usize>,
+}
+
+pub(crate) struct Table<A> {
+    rows: Vec<Row<A>>,
+    names: Vec<Name>,
+    /// Open addressing over `names`.
+    slots: Box<[Option<u16>; SLOTS]>,
+}
+
+/// The first eight bytes in lower case, which are the whole of most names.
+#[inline(always)]
+fn prefix(name: &[u8]) -> u64 {
+    name.iter().take(8).fold(0, |prefix, byte| prefix << 8 | u64::from(byte.to_ascii_lowercase()))
+}
+
+impl<A> Table<A> {
+    pub(crate) fn new(commands: impl Iterator<Item = (&'static str, Spec, A)>) -> Table<A> {
+        let mut table = Table { rows: Vec::new(), names: Vec::new(), slots: Box::new([None; SLOTS]) };
+        for (id, (family, spec, action)) in commands.enumerate() {
+            let first_word = spec.name.split('|').next().unwrap_or_default();
+            let index = table.search(first_word.as_bytes()).unwrap_or_else(|slot| {
+                let prefix = prefix(first_word.as_bytes());
+                table.slots[slot] = Some(table.names.len() as u16);
+                table.names.push(Name { name: first_word, prefix, own: None, subcommands: Vec::new() });
+                table.names.len() - 1
+            });
+            if first_word == spec.name {
+                assert!(table.names[index].own.replace(id).is_none(), "{first_word} is declared twice");
+            } else {
+                table.names[index].subcommands.push(id);
+            }
+            table.rows.push(Row { id, family, spec, action });
+        }
+        table
+    }
+
+    pub(crate) fn rows(&self) -> &[Row<A>] {
+        &self.rows
+    }
+
+    /// The name's index, or the slot where it would go.
+    #[inline(always)]
+    fn search(&self, word: &[u8]) -> Result<usize, usize> {
+        let prefix = prefix(word);
+        let mut slot = (prefix.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SLOTS.ilog2())) as usize;
+        loop {
+            let index = usize::from(self.slots[slot].ok_or(slot)?);
+            let name = &self.names[index];
+            if name.prefix == prefix
+                && name.name.len() == word.len()
+                && (word.len() <= 8 || word.eq_ignore_ascii_case(name.name.as_bytes()))
+            {
+                return Ok(index);
+            }
+            slot = (slot + 1) % SLOTS;
+        }
+    }
+
+    /// The command that `args` names, whatever their number.
+    #[inline(always)]
+    pub(crate) fn find(&self, args: &[&[u8]]) -> Option<&Row<A>> {
+        let name = &self.names[self.search(args.first()?).ok()?];
+        match args.get(1).filter(|_| !name.subcommands.is_empty()) {
+            None => name.own.map(|id| &self.rows[id]),
+            Some(word) => self.subcommands(name).find(|(name, _)| super::is(word, name)).map(|(_, row)| row),
+        }
+    }
+
+    fn subcommands<'t>(&'t self, name: &'t Name) -> impl Iterator<Item = (&'static str, &'t Row<A>)> {
+        name.subcommands
+            .iter()
+            .map(|&id| &self.rows[id])
+            .map(|row| (&row.spec.name[name.name.len() + 1..], row))
+    }
+
+    /// The command that `args` call correctly. If there is none, [`Table::why_not`] says why.
+    #[inline(always)]
+    pub(crate) fn resolve(&self, args: &[&[u8]]) -> Option<&Row<A>> {
+        self.find(args).filter(|row| row.spec.accepts(args.len()))
+    }
+
+    #[cold]
+    pub(crate) fn why_not(&self, args: &[&[u8]]) -> Refusal {
+        let word = args.first().copied().unwrap_or_default();
+        match (self.find(args), self.search(word).map(|index| self.names[index].name), args.get(1)) {
+            (Some(row), ..) => Refusal::arity(row.spec.name),
+            (None, Ok(container), None) => Refusal::arity(container),
+            (None, Ok(container), Some(subcommand)) => Refusal::unknown_subcommand(container, subcommand),
+            (None, Err(_), _) => Refusal::unknown_command(word, args.get(1..).unwrap_or_default()),
+        }
+    }
+
+    /// The answer to `CONTAINER HELP`.
+    pub(crate) fn help(&self, container: &[u8], reply: &mut Reply) {
+        let Ok(name) = self.search(container).map(|index| &self.names[index]) else { return reply.array(0) };
+        reply.array(1 + 2 * name.subcommands.len());
+        reply.status(format!("{} <subcommand> [<arg> ...]. Subcommands are:", name.name.to_uppercase()));
+        for (word, row) in self.subcommands(name) {
+            reply.status(word.to_uppercase());
+            reply.status(format!("    {}", row.spec.summary));
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! Redis's wire protocol, versions 2 and 3.
+
+mod reply;
+mod request;
+mod response;
+
+pub(crate) use reply::{Chunk, Mark, Protocol, Reply};
+pub(crate) use request::{Limits, Parsed, Parser, ProtocolError, encode_request};
+pub use response::Response;

@@ -1,0 +1,303 @@
+//! Writing replies. Each method picks the form that the connection's protocol version has for it.
+
+use std::sync::Arc;
+
+use crate::text::push_f64;
+use crate::value::Object;
+
+/// A shorter string is copied faster than it is sent on its own.
+const SHARE_FROM_BYTES: usize = 16 << 10;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Protocol {
+    #[default]
+    Resp2,
+    Resp3,
+}
+
+/// A piece of output.
+pub(crate) enum Chunk {
+    Owned(Vec<u8>),
+    Shared(Arc<Object>),
+}
+
+impl Chunk {
+    pub(crate) fn bytes(&self) -> &[u8] {
+        match self {
+            Chunk::Owned(bytes) => bytes,
+            Chunk::Shared(object) => object.bytes().unwrap_or_default(),
+        }
+    }
+}
+
+/// A position in a reply, to go back to or to put a header at.
+#[derive(Clone, Copy)]
+pub(crate) struct Mark {
+    chunks: usize,
+    offset: usize,
+}
+
+/// Replies on their way out.
+#[derive(Default)]
+pub(crate) struct Reply {
+    /// What comes before `tail`, where large strings were shared rather than copied under the lock.
+    chunks: Vec<Chunk>,
+    chunk_bytes: usize,
+    tail: Vec<u8>,
+    pub(crate) protocol: Protocol,
+}
+
+#[inline(always)]
+pub(super) fn push_header(out: &mut Vec<u8>, kind: u8, count: usize) {
+    match count {
+        0..10 => out.extend_from_slice(&[kind, b'0' + count as u8, b'\r', b'\n']),
+        10..100 => {
+            out.extend_from_slice(&[kind, b'0' + count as u8 / 10, b'0' + count as u8 % 10, b'\r', b'\n'])
+        }
+        _ => push_line(out, kind, itoa::Buffer::new().format(count).as_bytes()),
+    }
+}
+
+#[inline]
+fn push_line(out: &mut Vec<u8>, kind: u8, line: &[u8]) {
+    out.push(kind);
+    out.extend_from_slice(line);
+    out.extend_from_slice(b"\r\n");
+}
+
+impl Reply {
+    pub(crate) fn new(protocol: Protocol) -> Reply {
+        Reply { protocol, ..Reply::default() }
+    }
+
+    #[inline]
+    pub(crate) fn is_resp3(&self) -> bool {
+        self.protocol == Protocol::Resp3
+    }
+
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.chunk_bytes + self.tail.len()
+    }
+
+    /// Bytes that are already in the protocol.
+    #[inline]
+    pub(crate) fn raw(&mut self, bytes: &[u8]) {
+        self.tail.extend_from_slice(bytes);
+    }
+
+    #[inline]
+    pub(crate) fn ok(&mut self) {
+        self.raw(b"+OK\r\n");
+    }
+
+    pub(crate) fn status(&mut self, text: impl AsRef<[u8]>) {
+        self.text_line(b'+', text.as_ref());
+    }
+
+    /// `text` starts with the error's code, such as `ERR`.
+    pub(crate) fn error(&mut self, text: impl AsRef<[u8]>) {
+        self.text_line(b'-', text.as_ref());
+    }
+
+    /// Line breaks become spaces, so that a client's text cannot pass for another reply.
+    fn text_line(&mut self, kind: u8, text: &[u8]) {
+        self.tail.push(kind);
+        self.tail.extend(text.iter().map(|&byte| if matches!(byte, b'\r' | b'\n') { b' ' } else { byte }));
+        self.raw(b"\r\n");
+    }
+
+    #[inline]
+    pub(crate) fn integer(&mut self, number: i64) {
+        match usize::try_from(number) {
+            Ok(count) => self.count(count),
+            Err(_) => push_line(&mut self.tail, b':', itoa::Buffer::new().format(number).as_bytes()),
+        }
+    }
+
+    /// An integer.
+    #[inline]
+    pub(crate) fn count(&mut self, count: usize) {
+        push_header(&mut self.tail, b':', count);
+    }
+
+    /// The integer 1 or 0.
+    #[inline]
+    pub(crate) fn flag(&mut self, yes: bool) {
+        self.count(yes.into());
+    }
+
+    #[inline]
+    pub(crate) fn bulk(&mut self, bytes: impl AsRef<[u8]>) {
+        push_header(&mut self.tail, b'$', bytes.as_ref().len());
+        self.raw(bytes.as_ref());
+        self.raw(b"\r\n");
+    }
+
+    #[inline]
+    pub(crate) fn bulk_or_null(&mut self, bytes: Option<impl AsRef<[u8]>>) {
+        match bytes {
+            Some(bytes) => self.bulk(bytes),
+            None => self.null(),
+        }
+    }
+
+    /// A string whose bytes `object` may hold, in which case a large one is not copied.
+    #[inline(always)]
+    pub(crate) fn stored_string(&mut self, bytes: &[u8], object: Option<&Arc<Object>>) {
+        match object.filter(|_| bytes.len() >= SHARE_FROM_BYTES) {
+            Some(object) => self.share(bytes.len(), object),
+            None => self.bulk(bytes),
+        }
+    }
+
+    fn share(&mut self, len: usize, object: &Arc<Object>) {
+        push_header(&mut self.tail, b'$', len);
+        self.chunk_bytes += self.tail.len() + len;
+        self.chunks.extend([Chunk::Owned(std::mem::take(&mut self.tail)), Chunk::Shared(Arc::clone(object))]);
+        self.raw(b"\r\n");
+    }
+
+    #[inline]
+    pub(crate) fn double(&mut self, number: f64) {
+        let start = self.tail.len();
+        if self.is_resp3() {
+            self.tail.push(b',');
+            push_f64(&mut self.tail, number);
+        } else {
+            // The length goes first, and is most often one digit.
+            self.raw(b"$0\r\n");
+            push_f64(&mut self.tail, number);
+            match self.tail.len() - start - 4 {
+                len @ ..10 => self.tail[start + 1] += len as u8,
+                len => drop(self.tail.splice(start + 1..start + 2, itoa::Buffer::new().format(len).bytes())),
+            }
+        }
+        self.raw(b"\r\n");
+    }
+
+    /// Text for people, such as INFO's.
+    pub(crate) fn verbatim(&mut self, text: impl AsRef<[u8]>) {
+        if !self.is_resp3() {
+            return self.bulk(text);
+        }
+        push_header(&mut self.tail, b'=', text.as_ref().len() + 4);
+        [b"txt:", text.as_ref(), b"\r\n"].iter().for_each(|part| self.raw(part));
+    }
+
+    #[inline]
+    pub(crate) fn null(&mut self) {
+        self.raw(if self.is_resp3() { b"_\r\n" } else { b"$-1\r\n" });
+    }
+
+    pub(crate) fn null_array(&mut self) {
+        self.raw(if self.is_resp3() { b"_\r\n" } else { b"*-1\r\n" });
+    }
+
+    #[inline]
+    pub(crate) fn array(&mut self, len: usize) {
+        push_header(&mut self.tail, b'*', len);
+    }
+
+    pub(crate) fn map(&mut self, pairs: usize) {
+        if self.is_resp3() { push_header(&mut self.tail, b'%', pairs) } else { self.array(pairs * 2) }
+    }
+
+    pub(crate) fn set(&mut self, len: usize) {
+        let kind = if self.is_resp3() { b'~' } else { b'*' };
+        push_header(&mut self.tail, kind, len);
+    }
+
+    pub(crate) fn push(&mut self, len: usize) {
+        let kind = if self.is_resp3() { b'>' } else { b'*' };
+        push_header(&mut self.tail, kind, len);
+    }
+
+    #[inline]
+    pub(crate) fn mark(&self) -> Mark {
+        Mark { chunks: self.chunks.len(), offset: self.tail.len() }
+    }
+
+    /// Puts what `header` writes at `mark`, for an aggregate whose length is known only afterwards.
+    pub(crate) fn insert(&mut self, mark: Mark, header: impl FnOnce(&mut Reply)) {
+        let start = self.tail.len();
+        header(self);
+        let added = self.tail.len() - start;
+        if let Some(Chunk::Owned(bytes)) = self.chunks.get_mut(mark.chunks) {
+            bytes.splice(mark.offset..mark.offset, self.tail.drain(start..));
+            self.chunk_bytes += added;
+        } else {
+            self.tail[mark.offset..].rotate_right(added);
+        }
+    }
+
+    /// Forgets everything after `mark`.
+    pub(crate) fn rewind(&mut self, mark: Mark) {
+        for chunk in self.chunks.drain(mark.chunks..).rev() {
+            self.chunk_bytes -= chunk.bytes().len();
+            if let Chunk::Owned(bytes) = chunk {
+                self.tail = bytes;
+            }
+        }
+        self.tail.truncate(mark.offset);
+    }
+
+    /// Everything in one piece, copying what was shared.
+    pub(crate) fn bytes(&mut self) -> &[u8] {
+        if !self.chunks.is_empty() {
+            let mut whole = Vec::with_capacity(self.len());
+            self.drain().for_each(|chunk| whole.extend_from_slice(chunk.bytes()));
+            self.tail = whole;
+        }
+        &self.tail
+    }
+
+    /// Everything, if it is in one piece already.
+    #[inline]
+    pub(crate) fn contiguous(&self) -> Option<&[u8]> {
+        self.chunks.is_empty().then_some(&self.tail)
+    }
+
+    pub(crate) fn drain(&mut self) -> impl Iterator<Item = Chunk> {
+        self.chunk_bytes = 0;
+        self.chunks.drain(..).chain([Chunk::Owned(std::mem::take(&mut self.tail))])
+    }
+
+    /// Keeps the buffer for the next replies, unless a large one has grown it.
+    #[inline]
+    pub(crate) fn clear(&mut self) {
+        const KEPT_BYTES: usize = 256 << 10;
+        self.chunks.clear();
+        self.chunk_bytes = 0;
+        self.tail.clear();
+        self.tail.shrink_to(KEPT_BYTES);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn marks_work_across_shared_strings() {
+        let large = Arc::new(Object::Bytes(vec![b'x'; SHARE_FROM_BYTES]));
+        let write = |shared: bool| {
+            let mut reply = Reply::default();
+            let string =
+                |reply: &mut Reply| reply.stored_string(large.bytes().unwrap(), shared.then_some(&large));
+            reply.ok();
+            let start = reply.mark();
+            string(&mut reply);
+            reply.double(0.1 + 0.2);
+            let kept = reply.mark();
+            string(&mut reply);
+            reply.rewind(kept);
+            reply.insert(start, |reply| reply.array(2));
+            assert_eq!(reply.len(), reply.bytes().len());
+            reply.bytes().to_vec()
+        };
+        assert_eq!(write(true), write(false));
+        assert!(write(true).starts_with(b"+OK\r\n*2\r\n$16384\r\nx"));
+        assert!(write(true).ends_with(b"x\r\n$19\r\n0.30000000000000004\r\n"));
+    }
+}

@@ -1,0 +1,34 @@
+//! The server's command table: the data commands, and those that concern connections and the server.
+
+mod admin;
+mod connection;
+
+use std::sync::LazyLock;
+
+use super::dispatch::Request;
+use crate::command::{self, Family, Handler, Outcome, Row, Table};
+use crate::resp::Reply;
+
+/// It writes one reply, unless it parks the request.
+pub(super) type SessionHandler = fn(&mut Request, &mut Reply) -> Outcome;
+
+#[derive(Clone, Copy)]
+pub(super) enum Action {
+    Data(Handler),
+    Session(SessionHandler),
+}
+
+pub(super) type Command = Row<Action>;
+
+const FAMILIES: &[Family<SessionHandler>] = &[connection::FAMILY, admin::FAMILY];
+
+pub(super) static COMMANDS: LazyLock<Table<Action>> = LazyLock::new(|| {
+    let data = command::FAMILIES.iter().flat_map(|family| family.rows(Action::Data));
+    Table::new(data.chain(FAMILIES.iter().flat_map(|family| family.rows(Action::Session))))
+});
+
+/// The handler of any `container|help`.
+pub(super) fn help(request: &mut Request, reply: &mut Reply) -> Outcome {
+    COMMANDS.help(request.args[0], reply);
+    Ok(())
+}

@@ -1,0 +1,141 @@
+//! One connection's turn: read, run what has arrived, write.
+//!
+//! Most turns read into the worker's buffer and write from it, so an idle connection holds no buffer.
+
+use std::io::{self, ErrorKind};
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::client::Client;
+use super::output::Output;
+use super::pipeline::{Pipeline, Stop};
+use super::session::{Park, Session};
+use super::stream::Stream;
+use super::worker::{Buffers, Worker};
+use crate::resp::{Parser, Reply};
+
+/// With this much output waiting, a client's requests wait too. Its input is still read, since a client may
+/// send a whole pipeline before it reads any reply.
+const OUTPUT_PAUSE_BYTES: usize = 8 << 20;
+
+/// What the worker does with a connection after its turn.
+pub(super) enum Next {
+    /// Nothing, until its socket is ready or it is woken.
+    Idle,
+    Again,
+    At(Instant),
+    Close,
+}
+
+/// Requests that have arrived and not been run.
+#[derive(Default)]
+struct Input {
+    bytes: Vec<u8>,
+    start: usize,
+}
+
+impl Input {
+    fn pending(&self) -> &[u8] {
+        &self.bytes[self.start..]
+    }
+
+    /// Moving the rest only once half is consumed keeps a long backlog linear.
+    fn consume(&mut self, count: usize) {
+        self.start += count;
+        if self.start * 2 >= self.bytes.len() {
+            *self = Input { bytes: self.pending().to_vec(), start: 0 };
+        }
+    }
+}
+
+pub(super) struct Connection {
+    stream: Stream,
+    pub(super) session: Session,
+    parser: Parser,
+    input: Input,
+    output: Output,
+    /// The socket may hold more, or its end.
+    pub(super) readable: bool,
+    /// The peer has finished sending, so a short read does not mean that nothing follows.
+    pub(super) hung_up: bool,
+    at_end: bool,
+}
+
+impl Connection {
+    pub(super) fn new(stream: Stream, client: Arc<Client>) -> Connection {
+        Connection {
+            stream,
+            session: Session::new(client),
+            parser: Parser::default(),
+            input: Input::default(),
+            output: Output::default(),
+            readable: false,
+            hung_up: false,
+            at_end: false,
+        }
+    }
+
+    pub(super) fn serve(&mut self, worker: &Worker, buffers: &mut Buffers) -> io::Result<Next> {
+        let reply = &mut buffers.reply;
+        if self.session.client.take_wake_up() {
+            self.session.client.drain_pushes(reply);
+        }
+        if self.session.client.is_killed() {
+            return Ok(Next::Close);
+        }
+        let received = if self.readable { self.receive(&mut buffers.input)? } else { 0 };
+        let stop = self.run(worker, &buffers.input[..received], reply);
+        self.output.send(&self.stream, reply)?;
+
+        if self.input.pending().len() > worker.config().client_query_buffer_limit {
+            tracing::warn!(
+                client = self.session.client.id,
+                "Closing a client past client-query-buffer-limit"
+            );
+            return Ok(Next::Close);
+        }
+        let finished = self.session.closing || self.at_end && stop == Stop::NeedsInput;
+        Ok(match stop {
+            _ if finished && self.output.len() == 0 => Next::Close,
+            Stop::Parked(Park::Wait(_)) if self.at_end => Next::Close,
+            _ if self.readable => Next::Again,
+            Stop::TurnOver if self.output.len() < OUTPUT_PAUSE_BYTES && !finished => Next::Again,
+            Stop::Parked(park) => park.until().map_or(Next::Idle, Next::At),
+            Stop::TurnOver | Stop::NeedsInput => Next::Idle,
+        })
+    }
+
+    fn receive(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self.stream.read(buffer) {
+            Ok(count) => {
+                self.at_end = count == 0;
+                self.readable = count == buffer.len() || self.hung_up && count > 0;
+                Ok(count)
+            }
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                self.readable = false;
+                Ok(0)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    fn run(&mut self, worker: &Worker, received: &[u8], reply: &mut Reply) -> Stop {
+        if self.session.closing {
+            return Stop::NeedsInput;
+        }
+        let output_room = OUTPUT_PAUSE_BYTES.saturating_sub(self.output.len());
+        let mut pipeline =
+            Pipeline { worker, session: &mut self.session, parser: &mut self.parser, reply, output_room };
+        if self.input.pending().is_empty() {
+            let (consumed, stop) = pipeline.run(received);
+            self.input.bytes.extend_from_slice(&received[consumed..]);
+            stop
+        } else {
+            self.input.bytes.extend_from_slice(received);
+            let (consumed, stop) = pipeline.run(self.input.pending());
+            self.input.consume(consumed);
+            stop
+        }
+    }
+}

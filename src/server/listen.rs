@@ -1,0 +1,135 @@
+//! The main thread: starting, accepting connections, and stopping.
+
+use std::io::{self, ErrorKind};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use mio::{Events, Interest, Poll, Token, Waker};
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+use super::client::Client;
+use super::state::Server;
+use super::stream::{Accepted, Address, Stream};
+use super::worker::{self, Mailbox, Message};
+use crate::config::Config;
+
+const WAKER: Token = Token(usize::MAX);
+const SIGNALS: Token = Token(usize::MAX - 1);
+
+/// Serves until SIGTERM, SIGINT or SHUTDOWN.
+pub(crate) fn run(config: Config) -> Result<()> {
+    let poll = Poll::new()?;
+    let _signals = watch_signals(&poll)?;
+    let listeners = bind(&config)?;
+    for (index, listener) in listeners.iter().enumerate() {
+        listener.register(poll.registry(), Token(index), Interest::READABLE)?;
+    }
+    let server = Arc::new(Server::new(config, Waker::new(poll.registry(), WAKER)?)?);
+    let workers =
+        (0..server.threads).map(|index| worker::start(&server, index)).collect::<io::Result<Vec<_>>>()?;
+    let (mailboxes, threads): (Vec<_>, Vec<_>) = workers.into_iter().unzip();
+    tracing::info!(threads = server.threads, shards = server.engine.shards(), "Ready to accept connections");
+
+    let served = Acceptor { server: &server, mailboxes: &mailboxes, accepted: 0 }.run(poll, &listeners);
+    mailboxes.iter().for_each(|mailbox| mailbox.send(Message::Stop));
+    threads.into_iter().map(thread::JoinHandle::join).for_each(drop);
+    tracing::info!("Stopped");
+    Ok(served?)
+}
+
+/// A signal makes the returned socket readable.
+fn watch_signals(poll: &Poll) -> io::Result<mio::net::UnixStream> {
+    let (reader, writer) = UnixStream::pair()?;
+    for signal in [SIGTERM, SIGINT] {
+        signal_hook::low_level::pipe::register(signal, writer.try_clone()?)?;
+    }
+    let mut reader = mio::net::UnixStream::from_std(reader);
+    poll.registry().register(&mut reader, SIGNALS, Interest::READABLE)?;
+    Ok(reader)
+}
+
+fn bind(config: &Config) -> Result<Vec<Stream>> {
+    let mut listeners = Vec::new();
+    for entry in config.bind.iter().filter(|_| config.port != 0) {
+        let (host, optional) = entry.strip_prefix('-').map_or((entry.as_str(), false), |host| (host, true));
+        let listen = |address| Stream::listen(&Address::Tcp(address), config.tcp_backlog);
+        match resolve(host, config.port).and_then(listen) {
+            Ok(listener) => {
+                tracing::info!(host, port = config.port, "Listening");
+                listeners.push(listener);
+            }
+            Err(error) if optional && error.kind() != ErrorKind::AddrInUse => {
+                tracing::debug!(host, %error, "Not listening")
+            }
+            Err(error) => {
+                return Err(error).with_context(|| format!("cannot listen on {host}, port {}", config.port));
+            }
+        }
+    }
+    ensure!(!listeners.is_empty(), "there is nothing to listen on: set port and bind, or unixsocket");
+    Ok(listeners)
+}
+
+fn resolve(host: &str, port: u16) -> io::Result<SocketAddr> {
+    match host {
+        "*" => Ok((Ipv4Addr::UNSPECIFIED, port).into()),
+        "::*" => Ok((Ipv6Addr::UNSPECIFIED, port).into()),
+        _ => (host, port).to_socket_addrs()?.min().ok_or_else(|| ErrorKind::AddrNotAvailable.into()),
+    }
+}
+
+struct Acceptor<'a> {
+    server: &'a Server,
+    mailboxes: &'a [Arc<Mailbox>],
+    accepted: u64,
+}
+
+impl Acceptor<'_> {
+    fn run(mut self, mut poll: Poll, listeners: &[Stream]) -> io::Result<()> {
+        /// After a failure such as a lack of descriptors, no new edge tells of those that still wait.
+        const RETRY: Duration = Duration::from_millis(100);
+        let (mut events, mut failed) = (Events::with_capacity(16), false);
+        loop {
+            match poll.poll(&mut events, failed.then_some(RETRY)) {
+                Err(error) if error.kind() != ErrorKind::Interrupted => return Err(error),
+                _ if self.server.is_stop_requested()
+                    || events.iter().any(|event| event.token() == SIGNALS) =>
+                {
+                    return Ok(());
+                }
+                _ => {}
+            }
+            failed = false;
+            for listener in listeners {
+                if let Err(error) = self.accept_all(listener) {
+                    tracing::warn!(%error, "Cannot accept a connection");
+                    failed = true;
+                }
+            }
+        }
+    }
+
+    fn accept_all(&mut self, listener: &Stream) -> io::Result<()> {
+        let config = self.server.config();
+        loop {
+            match listener.accept(Duration::from_secs(config.tcp_keepalive)) {
+                Ok(accepted) => self.admit(accepted),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(()),
+                Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    fn admit(&mut self, Accepted { stream, peer, local }: Accepted) {
+        let mailbox = &self.mailboxes[self.accepted as usize % self.mailboxes.len()];
+        self.accepted += 1;
+        let client = Arc::new(Client::new(self.accepted, peer, local, Arc::clone(mailbox)));
+        self.server.clients.insert(client.id, Arc::clone(&client));
+        mailbox.send(Message::Connect(stream, client));
+    }
+}

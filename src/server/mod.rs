@@ -1,0 +1,19 @@
+//! The Redis-compatible server.
+//!
+//! The main thread accepts connections and deals them out to request threads ([`worker`]). The thread that
+//! reads a request runs it under the shard's lock. It never sleeps on a long wait: it parks that connection,
+//! serves the others, and runs the request again when it is woken.
+
+mod client;
+mod commands;
+mod connection;
+mod dispatch;
+mod listen;
+mod output;
+mod pipeline;
+mod session;
+mod state;
+mod stream;
+mod worker;
+
+pub(crate) use listen::run;

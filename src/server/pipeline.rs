@@ -1,0 +1,170 @@
+//! Running the requests that have arrived, a batch at a time.
+//!
+//! A batch is parsed, its keys are hashed and prefetched, and only then is it run, so that its cache misses
+//! overlap. This is most of what makes a pipeline fast.
+
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::ops::Range;
+
+use super::commands::{COMMANDS, Command};
+use super::dispatch::{self, Request};
+use super::session::{Park, Session};
+use super::worker::Worker;
+use crate::command::{Keyed, Refusal};
+use crate::resp::{Limits, Parsed, Parser, ProtocolError, Reply};
+
+/// About as many misses as a core keeps in flight.
+const BATCH_REQUESTS: usize = 32;
+/// Past this many keys the first would leave the cache before they were used.
+const BATCH_KEYS: usize = 256;
+/// The input that a connection may use up before the others have a turn.
+const TURN_BYTES: usize = 128 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Stop {
+    NeedsInput,
+    /// It has had its share of time or of output.
+    TurnOver,
+    Parked(Park),
+}
+
+struct Queued {
+    command: Option<&'static Command>,
+    args: Range<usize>,
+    hashes: Range<usize>,
+    /// Where the next request starts.
+    end: usize,
+}
+
+struct Batch<'i> {
+    requests: Vec<Queued>,
+    args: Vec<&'i [u8]>,
+    hashes: Vec<u64>,
+}
+
+pub(super) struct Pipeline<'a> {
+    pub(super) worker: &'a Worker,
+    pub(super) session: &'a mut Session,
+    pub(super) parser: &'a mut Parser,
+    pub(super) reply: &'a mut Reply,
+    pub(super) output_room: usize,
+}
+
+impl Pipeline<'_> {
+    /// Returns how much of `input` it is done with.
+    pub(super) fn run(&mut self, input: &[u8]) -> (usize, Stop) {
+        let mut batch = Batch {
+            requests: Vec::with_capacity(BATCH_REQUESTS),
+            args: Vec::with_capacity(BATCH_REQUESTS * 5),
+            hashes: Vec::with_capacity(BATCH_REQUESTS),
+        };
+        let mut consumed = 0;
+        self.reply.protocol = self.session.protocol;
+        while consumed < input.len() {
+            if consumed >= TURN_BYTES {
+                return (consumed, Stop::TurnOver);
+            }
+            if let Break(stop) = self.run_batch(input, &mut consumed, &mut batch) {
+                return (consumed, stop);
+            }
+        }
+        (consumed, Stop::NeedsInput)
+    }
+
+    fn run_batch<'i>(
+        &mut self,
+        input: &'i [u8],
+        consumed: &mut usize,
+        batch: &mut Batch<'i>,
+    ) -> ControlFlow<Stop> {
+        let obstacle = self.fill(input, *consumed, batch);
+        if batch.requests.is_empty() {
+            return match obstacle {
+                Ok(Parsed::Inline(words, length)) => {
+                    let args: Vec<&[u8]> = words.iter().map(Vec::as_slice).collect();
+                    self.run_one(COMMANDS.resolve(&args), &args, &[])?;
+                    *consumed += length;
+                    Continue(())
+                }
+                Ok(_) => Break(Stop::NeedsInput),
+                Err(error) => {
+                    let refusal = Refusal::err(format_args!("Protocol error: {error}"));
+                    dispatch::refuse(self.worker, &refusal, self.reply);
+                    self.session.closing = true;
+                    Break(Stop::NeedsInput)
+                }
+            };
+        }
+        // What ended the batch is parsed afresh when it comes first: a request before it may park, or lift a limit.
+        *self.parser = Parser::default();
+        self.worker.server.engine.prefetch(self.session.db, batch.hashes.iter().copied().take(BATCH_KEYS));
+        for request in &batch.requests {
+            self.run_one(
+                request.command,
+                &batch.args[request.args.clone()],
+                &batch.hashes[request.hashes.clone()],
+            )?;
+            *consumed = request.end;
+        }
+        Continue(())
+    }
+
+    /// Returns the last thing that it parsed.
+    fn fill<'i>(
+        &mut self,
+        input: &'i [u8],
+        mut end: usize,
+        batch: &mut Batch<'i>,
+    ) -> Result<Parsed, ProtocolError> {
+        let Batch { requests, args, hashes } = batch;
+        requests.clear();
+        args.clear();
+        hashes.clear();
+        let engine = &self.worker.server.engine;
+        let limits = Limits { bulk_bytes: self.worker.config().proto_max_bulk_len, authenticated: true };
+        loop {
+            let (first_arg, first_hash) = (args.len(), hashes.len());
+            let parsed = self.parser.parse(&input[end..], limits, args)?;
+            let Parsed::Array(length) = parsed else { return Ok(parsed) };
+            end += length;
+            let command = COMMANDS.resolve(&args[first_arg..]);
+            if let Some(command) = command {
+                Keyed::unhashed(&command.spec, &args[first_arg..])
+                    .hash_keys(engine)
+                    .for_each(|hash| hashes.push(hash));
+            }
+            requests.push(Queued {
+                command,
+                args: first_arg..args.len(),
+                hashes: first_hash..hashes.len(),
+                end,
+            });
+            if requests.len() == BATCH_REQUESTS || hashes.len() >= BATCH_KEYS {
+                return Ok(parsed);
+            }
+        }
+    }
+
+    /// Breaks if the request was not run.
+    #[inline(always)]
+    fn run_one(
+        &mut self,
+        command: Option<&'static Command>,
+        args: &[&[u8]],
+        hashes: &[u64],
+    ) -> ControlFlow<Stop> {
+        if self.session.closing || self.reply.len() >= self.output_room {
+            return Break(Stop::TurnOver);
+        }
+        let (worker, session) = (self.worker, &mut *self.session);
+        match command {
+            Some(command) => dispatch::serve(
+                &mut Request { worker, session, command, args, hashes, txn: None },
+                self.reply,
+            ),
+            None if args.is_empty() => {}
+            None => dispatch::refuse_unknown(worker, session, args, self.reply),
+        }
+        self.session.park.take().map_or(Continue(()), |park| Break(Stop::Parked(park)))
+    }
+}

@@ -1,0 +1,62 @@
+//! What commands remember about a connection. Only its own thread touches this.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::client::Client;
+use super::state::Server;
+use crate::keyspace::DbIndex;
+use crate::resp::Protocol;
+
+/// Why the request at the head of the input is left there, to be run again. It may also be run again for no
+/// reason, so its handler must check what it waits for each time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Park {
+    /// For the server, which will be ready by this time or soon after. It is still run if the client has
+    /// finished sending.
+    Retry(Instant),
+    /// For another client, which will call [`Client::wake`], or until this time. It is dropped if the client
+    /// hangs up.
+    Wait(Option<Instant>),
+}
+
+impl Park {
+    /// After the others have had a turn.
+    pub(super) fn next_turn() -> Park {
+        Park::Retry(Instant::now())
+    }
+
+    /// While exclusive work, such as a long script, keeps everybody out.
+    pub(super) fn shortly() -> Park {
+        Park::Retry(Instant::now() + Duration::from_millis(1))
+    }
+
+    pub(super) fn until(self) -> Option<Instant> {
+        match self {
+            Park::Retry(until) => Some(until),
+            Park::Wait(until) => until,
+        }
+    }
+}
+
+pub(super) struct Session {
+    pub(super) client: Arc<Client>,
+    pub(super) db: DbIndex,
+    pub(super) protocol: Protocol,
+    pub(super) name: Vec<u8>,
+    /// A handler that sets this writes no reply.
+    pub(super) park: Option<Park>,
+    /// Send what is pending, then close.
+    pub(super) closing: bool,
+}
+
+impl Session {
+    pub(super) fn new(client: Arc<Client>) -> Session {
+        Session { client, db: 0, protocol: Protocol::Resp2, name: Vec::new(), park: None, closing: false }
+    }
+
+    /// Undoes whatever it has registered elsewhere.
+    pub(super) fn end(&mut self, server: &Server) {
+        server.clients.remove(&self.client.id);
+    }
+}

@@ -1,0 +1,96 @@
+//! What all of the server's threads share.
+
+use std::io;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+
+use dashmap::DashMap;
+use parking_lot::Mutex;
+
+use super::client::Client;
+use crate::config::Config;
+use crate::keyspace::{Engine, Modes};
+use crate::{Builder, Keyspace};
+
+pub(super) struct Server {
+    pub(super) engine: Arc<Engine>,
+    /// Keeps the engine's threads running.
+    _keyspace: Keyspace,
+    config: Mutex<Arc<Config>>,
+    /// Lets request threads keep their own copy of `config` without touching its lock.
+    config_version: AtomicU64,
+    pub(super) threads: usize,
+    pub(super) clients: DashMap<u64, Arc<Client>>,
+    stop_requested: AtomicBool,
+    main_thread: mio::Waker,
+}
+
+impl Server {
+    pub(super) fn new(config: Config, main_thread: mio::Waker) -> anyhow::Result<Server> {
+        let mut builder = Keyspace::builder().databases(config.databases);
+        if let Some(shards) = config.shards {
+            builder = builder.shards(shards);
+        }
+        if let Some(limit) = memory_limit(&config) {
+            builder = builder.max_memory(limit, config.maxmemory_policy);
+        }
+        let keyspace = builder.build()?;
+        keyspace.engine().switch(Modes::TRACK_RECENCY, true);
+        let server = Server {
+            engine: Arc::clone(keyspace.engine()),
+            _keyspace: keyspace,
+            threads: config
+                .threads
+                .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZeroUsize::get)),
+            config: Mutex::new(Arc::new(config)),
+            config_version: AtomicU64::new(0),
+            clients: DashMap::new(),
+            stop_requested: AtomicBool::new(false),
+            main_thread,
+        };
+        server.apply(&server.config());
+        Ok(server)
+    }
+
+    pub(super) fn config(&self) -> Arc<Config> {
+        Arc::clone(&self.config.lock())
+    }
+
+    #[inline]
+    pub(super) fn config_version(&self) -> u64 {
+        self.config_version.load(SeqCst)
+    }
+
+    /// Changes the settings, one change at a time, unless `change` fails.
+    pub(super) fn reconfigure<E>(&self, change: impl FnOnce(&Config) -> Result<Config, E>) -> Result<(), E> {
+        let mut config = self.config.lock();
+        *config = Arc::new(change(&config)?);
+        self.apply(&config);
+        self.config_version.fetch_add(1, SeqCst);
+        Ok(())
+    }
+
+    /// Tells the parts that do not read the settings as they go.
+    fn apply(&self, config: &Config) {
+        self.engine
+            .schedule
+            .set_sweepers(config.expire_threads.unwrap_or_else(Builder::default_expire_threads));
+        self.engine.schedule.set_budget_percent(config.expire_budget);
+        self.engine.set_memory_limit(memory_limit(config), config.maxmemory_policy);
+    }
+
+    /// Asks the main thread to stop the server.
+    pub(super) fn request_stop(&self) -> io::Result<()> {
+        self.stop_requested.store(true, SeqCst);
+        self.main_thread.wake()
+    }
+
+    pub(super) fn is_stop_requested(&self) -> bool {
+        self.stop_requested.load(SeqCst)
+    }
+}
+
+fn memory_limit(config: &Config) -> Option<usize> {
+    usize::try_from(config.maxmemory).ok().filter(|&bytes| bytes > 0)
+}

@@ -1,0 +1,105 @@
+//! TCP and Unix sockets behind one type.
+
+use std::io::{self, IoSlice, Read, Write};
+use std::net::SocketAddr;
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use mio::unix::SourceFd;
+use mio::{Interest, Registry, Token};
+use socket2::{Domain, SockAddr, Socket, TcpKeepalive, Type};
+
+/// A non-blocking socket of either kind.
+pub(super) struct Stream(Socket);
+
+/// One end of a connection.
+#[derive(Clone, Debug)]
+pub(super) enum Address {
+    Tcp(SocketAddr),
+    Unix(PathBuf),
+}
+
+impl Address {
+    pub(super) fn is_local(&self) -> bool {
+        match self {
+            Address::Tcp(address) => address.ip().to_canonical().is_loopback(),
+            Address::Unix(_) => true,
+        }
+    }
+}
+
+/// As CLIENT LIST shows it.
+impl std::fmt::Display for Address {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Address::Tcp(address) => address.fmt(formatter),
+            Address::Unix(path) => write!(formatter, "{}:0", path.display()),
+        }
+    }
+}
+
+pub(super) struct Accepted {
+    pub(super) stream: Stream,
+    pub(super) peer: Address,
+    pub(super) local: Address,
+}
+
+impl Stream {
+    pub(super) fn listen(address: &Address, backlog: u32) -> io::Result<Stream> {
+        let address = match address {
+            Address::Tcp(address) => SockAddr::from(*address),
+            Address::Unix(path) => SockAddr::unix(path)?,
+        };
+        let socket = Socket::new(address.domain(), Type::STREAM, None)?;
+        socket.set_reuse_address(true)?;
+        if address.domain() == Domain::IPV6 {
+            socket.set_only_v6(true)?;
+        }
+        socket.bind(&address)?;
+        socket.listen(backlog.try_into().unwrap_or(i32::MAX))?;
+        socket.set_nonblocking(true)?;
+        Ok(Stream(socket))
+    }
+
+    /// A `keepalive` of zero sends no probes.
+    pub(super) fn accept(&self, keepalive: Duration) -> io::Result<Accepted> {
+        /// The most that Linux accepts.
+        const MAX_KEEPALIVE: Duration = Duration::from_secs(32_767);
+        let (socket, peer) = self.0.accept()?;
+        socket.set_nonblocking(true)?;
+        let local = socket.local_addr()?;
+        let (Some(peer), Some(tcp_local)) = (peer.as_socket(), local.as_socket()) else {
+            let path = Address::Unix(local.as_pathname().map(Path::to_owned).unwrap_or_default());
+            return Ok(Accepted { stream: Stream(socket), peer: path.clone(), local: path });
+        };
+        socket.set_tcp_nodelay(true)?;
+        if !keepalive.is_zero() {
+            let idle = keepalive.min(MAX_KEEPALIVE);
+            let interval = (idle / 3).max(Duration::from_secs(1));
+            socket.set_tcp_keepalive(
+                &TcpKeepalive::new().with_time(idle).with_interval(interval).with_retries(3),
+            )?;
+        }
+        Ok(Accepted { stream: Stream(socket), peer: Address::Tcp(peer), local: Address::Tcp(tcp_local) })
+    }
+
+    /// Readiness is reported on edges, so one registration lasts until the socket closes.
+    pub(super) fn register(&self, registry: &Registry, token: Token, interest: Interest) -> io::Result<()> {
+        registry.register(&mut SourceFd(&self.0.as_raw_fd()), token, interest)
+    }
+
+    #[inline]
+    pub(super) fn read(&self, buffer: &mut [u8]) -> io::Result<usize> {
+        (&self.0).read(buffer)
+    }
+
+    #[inline]
+    pub(super) fn write(&self, bytes: &[u8]) -> io::Result<usize> {
+        (&self.0).write(bytes)
+    }
+
+    pub(super) fn write_vectored(&self, slices: &[IoSlice]) -> io::Result<usize> {
+        (&self.0).write_vectored(slices)
+    }
+}
