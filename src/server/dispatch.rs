@@ -69,7 +69,22 @@ impl<'a, 'e> Request<'a, 'e> {
 /// A request from a client.
 #[inline(always)]
 pub(super) fn serve(request: &mut Request, reply: &mut Reply) {
-    let outcome = match admit(request) {
+    if !request.session.flags.is_empty() || !request.server().flags.get().is_empty() {
+        return serve_with_care(request, reply);
+    }
+    let admitted = make_room(request);
+    proceed(admitted, request, reply);
+}
+
+#[cold]
+fn serve_with_care(request: &mut Request, reply: &mut Reply) {
+    let admitted = admit(request);
+    proceed(admitted, request, reply);
+}
+
+#[inline(always)]
+fn proceed(admitted: Outcome, request: &mut Request, reply: &mut Reply) {
+    let outcome = match admitted {
         Ok(()) if request.session.park.is_some() => return,
         Ok(()) => execute(request, reply),
         Err(refusal) => Err(refusal),
@@ -80,8 +95,13 @@ pub(super) fn serve(request: &mut Request, reply: &mut Reply) {
 }
 
 /// The checks that come before a command is queued or run, in Redis's order. One may park it.
-#[inline(always)]
 fn admit(request: &mut Request) -> Outcome {
+    make_room(request)?;
+    Ok(())
+}
+
+#[inline(always)]
+fn make_room(request: &mut Request) -> Outcome {
     if request.command.spec.flags.contains(Flags::DENYOOM) {
         match request.server().engine.make_room() {
             Room::Enough => {}

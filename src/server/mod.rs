@@ -8,6 +8,7 @@ mod client;
 mod commands;
 mod connection;
 mod dispatch;
+mod flags;
 mod listen;
 mod output;
 mod pipeline;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::client::Client;
+use super::flags::SessionFlags;
 use super::state::Server;
 use crate::keyspace::DbIndex;
 use crate::resp::Protocol;
@@ -41,6 +42,7 @@ impl Park {
 
 pub(super) struct Session {
     pub(super) client: Arc<Client>,
+    pub(super) flags: SessionFlags,
     pub(super) db: DbIndex,
     pub(super) protocol: Protocol,
     pub(super) name: Vec<u8>,
@@ -52,7 +54,15 @@ pub(super) struct Session {
 
 impl Session {
     pub(super) fn new(client: Arc<Client>) -> Session {
-        Session { client, db: 0, protocol: Protocol::Resp2, name: Vec::new(), park: None, closing: false }
+        Session {
+            client,
+            flags: SessionFlags::empty(),
+            db: 0,
+            protocol: Protocol::Resp2,
+            name: Vec::new(),
+            park: None,
+            closing: false,
+        }
     }
 
     /// Undoes whatever it has registered elsewhere.

@@ -9,6 +9,7 @@ use dashmap::DashMap;
 use parking_lot::Mutex;
 
 use super::client::Client;
+use super::flags::SharedFlags;
 use crate::config::Config;
 use crate::keyspace::{Engine, Modes};
 use crate::{Builder, Keyspace};
@@ -20,6 +21,7 @@ pub(super) struct Server {
     config: Mutex<Arc<Config>>,
     /// Lets request threads keep their own copy of `config` without touching its lock.
     config_version: AtomicU64,
+    pub(super) flags: SharedFlags,
     pub(super) threads: usize,
     pub(super) clients: DashMap<u64, Arc<Client>>,
     stop_requested: AtomicBool,
@@ -45,6 +47,7 @@ impl Server {
                 .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZeroUsize::get)),
             config: Mutex::new(Arc::new(config)),
             config_version: AtomicU64::new(0),
+            flags: SharedFlags::default(),
             clients: DashMap::new(),
             stop_requested: AtomicBool::new(false),
             main_thread,

@@ -1,0 +1,43 @@
+//! The unusual states of a connection and of the server, so that a plain request tests two words for all of them.
+
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+
+bitflags::bitflags! {
+    /// A connection with any of these takes the careful path through `dispatch`.
+    #[derive(Clone, Copy, Debug, Default, PartialEq)]
+    pub(super) struct SessionFlags: u32 {
+        const MULTI = 1;
+        const BLOCKED = 1 << 1;
+        const SUBSCRIBED = 1 << 2;
+        const TRACKING = 1 << 3;
+        const NO_TOUCH = 1 << 4;
+        const REPLY_OFF = 1 << 5;
+        const REPLY_SKIP = 1 << 6;
+    }
+}
+
+bitflags::bitflags! {
+    /// With any of these, every request takes the careful path through `dispatch`.
+    #[derive(Clone, Copy, Debug, Default, PartialEq)]
+    pub(super) struct ServerFlags: u32 {
+        const PAUSED = 1;
+    }
+}
+
+#[derive(Default)]
+pub(super) struct SharedFlags(AtomicU32);
+
+impl SharedFlags {
+    #[inline(always)]
+    pub(super) fn get(&self) -> ServerFlags {
+        ServerFlags::from_bits_retain(self.0.load(SeqCst))
+    }
+
+    pub(super) fn set(&self, flags: ServerFlags, on: bool) {
+        if on {
+            self.0.fetch_or(flags.bits(), SeqCst);
+        } else {
+            self.0.fetch_and(!flags.bits(), SeqCst);
+        }
+    }
+}
