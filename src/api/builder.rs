@@ -32,6 +32,7 @@ pub struct Builder {
     expire_budget: u8,
     threaded: bool,
     clock: Clock,
+    hasher: Option<KeyHasher>,
     listener: Option<ListenerFn>,
     memory_limit: Option<usize>,
     policy: EvictionPolicy,
@@ -42,14 +43,17 @@ fn cores() -> usize {
 }
 
 impl Builder {
+    pub(crate) const DEFAULT_EXPIRE_BUDGET: u8 = 50;
+
     pub(super) fn new() -> Builder {
         Builder {
             databases: 16,
             shards: None,
             expire_threads: Builder::default_expire_threads(),
-            expire_budget: 50,
+            expire_budget: Builder::DEFAULT_EXPIRE_BUDGET,
             threaded: true,
             clock: Clock::Wall,
+            hasher: None,
             listener: None,
             memory_limit: None,
             policy: EvictionPolicy::NoEviction,
@@ -129,6 +133,12 @@ impl Builder {
         Builder { listener: Some(Box::new(listener)), ..self }
     }
 
+    /// A known hash, so that a measurement can be repeated.
+    #[cfg(feature = "server")]
+    pub(crate) fn hasher(self, hasher: KeyHasher) -> Builder {
+        Builder { hasher: Some(hasher), ..self }
+    }
+
     /// Builds the keyspace and starts its threads.
     ///
     /// # Errors
@@ -144,7 +154,10 @@ impl Builder {
             databases: in_range("databases", self.databases, MAX_DATABASES)?,
             shards: shards.next_power_of_two(),
             clock: self.clock,
-            hasher: KeyHasher::random().map_err(|error| io::Error::other(error.to_string()))?,
+            hasher: self
+                .hasher
+                .map_or_else(KeyHasher::random, Ok)
+                .map_err(|error| io::Error::other(error.to_string()))?,
             listener: self.listener,
             threaded: self.threaded,
         }));

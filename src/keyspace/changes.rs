@@ -122,6 +122,11 @@ impl<'e> Scope<'e> {
         self.now.get()
     }
 
+    #[cfg(feature = "server")]
+    pub(super) fn forget_now(&mut self) {
+        self.now.set(CLOCK_UNREAD);
+    }
+
     pub(super) fn aftermath(&mut self) -> &mut Aftermath {
         self.aftermath
             .get_or_insert_with(|| SPARE_AFTERMATH.try_with(Cell::take).ok().flatten().unwrap_or_default())

@@ -4,6 +4,8 @@
 //! instant. Looking a key up expires it if it is dead; changing one goes through a [`Slot`], and from there
 //! through `changes`, where everything that must hear of a change is told.
 
+#[cfg(feature = "server")]
+mod baseline;
 mod changes;
 mod clock;
 mod coordinator;
@@ -27,6 +29,8 @@ mod threads;
 mod txn;
 mod whole;
 
+#[cfg(feature = "server")]
+pub(crate) use baseline::{Walk, Walked};
 pub(crate) use changes::{Change, Event, EventClass, Observer};
 pub use clock::ManualClock;
 pub(crate) use clock::{Clock, Tick, system_time, unix_ms, wall_clock};

@@ -90,7 +90,7 @@ pub fn run(options: &Options) -> Result<()> {
     (outcome.resident_bytes_start, outcome.resident_bytes_end) =
         (before.resident_bytes, after.resident_bytes);
     options.output.write(&plan, &[outcome])?;
-    cleaned.with_context(|| format!("could not delete the keys {prefix}*; they expire within three hours"))
+    cleaned.with_context(|| format!("could not delete the keys {prefix}*; they expire within hours"))
 }
 
 #[derive(Default)]

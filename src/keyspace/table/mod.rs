@@ -10,6 +10,8 @@ mod entry;
 mod heap;
 mod index;
 mod minima;
+#[cfg(feature = "server")]
+mod position;
 mod resize;
 mod segment;
 #[cfg(test)]
@@ -23,6 +25,8 @@ use entry::{Header, LONG_KEY, PREFIX_BYTES, Spill};
 pub(crate) use heap::MAX_ENTRY_BYTES;
 use heap::{Class, Handle, Heap};
 use minima::Minima;
+#[cfg(feature = "server")]
+pub(super) use position::Position;
 use segment::Segment;
 
 use super::{Deadline, Key, KeyHasher};

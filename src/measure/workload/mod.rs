@@ -54,7 +54,7 @@ pub(super) struct WorkloadOptions {
     keys: Option<u32>,
     /// Databases to spread the keys over
     #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..=256))]
-    databases: u32,
+    pub(super) databases: u32,
     /// Threads that send requests; 0 for no requests
     #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(0..=256))]
     request_threads: u32,
@@ -72,7 +72,7 @@ pub(super) struct WorkloadOptions {
     speed: Option<f64>,
     /// The seed of every random choice
     #[arg(long, default_value_t = 1)]
-    seed: u64,
+    pub(super) seed: u64,
 }
 
 fn number_within(text: &str, least: f64, most: f64) -> Result<f64> {
@@ -97,9 +97,5 @@ impl WorkloadOptions {
             }
             None => generated::plan(self, prefix, crowded),
         }
-    }
-
-    pub(super) fn databases(&self) -> usize {
-        self.databases as usize
     }
 }
