@@ -52,10 +52,12 @@ impl Db {
             let mut found = 0;
             for (number, batch) in keys.chunks(BATCH).enumerate() {
                 for (offset, &key) in self.prefetched(batch.iter().map(K::as_ref)).iter().enumerate() {
-                    let mut txn = self.lock(key)?;
-                    let bytes = txn.read(self.index, key).and_then(|entry| entry.string().ok());
-                    found += usize::from(bytes.is_some());
-                    guard::under_lock(|| read(number * BATCH + offset, bytes));
+                    self.locked(key, |txn| {
+                        let bytes = txn.read(self.index, key).and_then(|entry| entry.string().ok());
+                        found += usize::from(bytes.is_some());
+                        guard::under_lock(|| read(number * BATCH + offset, bytes));
+                        Ok(())
+                    })?;
                 }
             }
             Ok(found)

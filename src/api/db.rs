@@ -5,8 +5,8 @@ use std::time::{Duration, SystemTime};
 use super::{Keyspace, guard};
 use crate::error::{Error, Result};
 use crate::keyspace::{
-    Claim, Condition, Cursor, DbIndex, Deadline, Engine, Event, Key, MAX_STRING_BYTES, Room, Slot, Txn,
-    UnixMs, Value, unix_ms,
+    Claim, Condition, Cursor, DbIndex, Deadline, Engine, Event, Key, MAX_STRING_BYTES, Patience, Room, Slot,
+    Txn, UnixMs, Value, unix_ms,
 };
 
 /// How long a key has left.
@@ -110,9 +110,11 @@ impl Db {
     }
 
     #[inline(always)]
-    pub(super) fn lock(&self, key: Key) -> Result<Txn<'_>> {
+    pub(super) fn locked<R>(&self, key: Key, work: impl FnOnce(&mut Txn) -> Result<R>) -> Result<R> {
         guard::enter()?;
-        Ok(self.engine().lock_shard(self.engine().shard_of(key.hash)))
+        let mut txn = self.engine().begin();
+        txn.take_shard(self.engine().shard_of(key.hash), Patience::Forever);
+        work(&mut txn)
     }
 
     /// Comes before a write that may need memory.
@@ -131,7 +133,11 @@ impl Db {
     /// Every write to one key.
     #[inline(always)]
     pub(super) fn change<R>(&self, key: Key, change: impl FnOnce(&mut Slot) -> Result<R>) -> Result<R> {
-        change(&mut self.lock(key)?.write(self.index, key))
+        self.locked(
+            key,
+            #[inline(always)]
+            |txn| change(&mut txn.write(self.index, key)),
+        )
     }
 
     /// A write that may need memory.
@@ -145,7 +151,7 @@ impl Db {
     #[inline]
     pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Value>> {
         let key = self.engine().key(key.as_ref());
-        self.lock(key)?.read(self.index, key).map(Value::of).transpose()
+        self.locked(key, |txn| txn.read(self.index, key).map(Value::of).transpose())
     }
 
     /// Shows the key's string to `read` without copying it.
@@ -159,10 +165,11 @@ impl Db {
     #[inline]
     pub fn read<R>(&self, key: impl AsRef<[u8]>, read: impl FnOnce(&[u8]) -> R) -> Result<Option<R>> {
         let key = self.engine().key(key.as_ref());
-        let mut txn = self.lock(key)?;
-        let Some(entry) = txn.read(self.index, key) else { return Ok(None) };
-        let bytes = entry.string()?;
-        Ok(Some(guard::under_lock(|| read(bytes))))
+        self.locked(key, |txn| {
+            let Some(entry) = txn.read(self.index, key) else { return Ok(None) };
+            let bytes = entry.string()?;
+            Ok(Some(guard::under_lock(|| read(bytes))))
+        })
     }
 
     /// Whether there is such a key, of any type.
@@ -285,8 +292,9 @@ impl Db {
     /// How long a key has left.
     pub fn ttl(&self, key: impl AsRef<[u8]>) -> Result<Ttl> {
         let key = self.engine().key(key.as_ref());
-        let mut txn = self.lock(key)?;
-        Ok(Ttl::of(txn.inspect(self.index, key).map(|entry| entry.deadline()), txn.now()))
+        self.locked(key, |txn| {
+            Ok(Ttl::of(txn.inspect(self.index, key).map(|entry| entry.deadline()), txn.now()))
+        })
     }
 
     /// Deletes a key of any type, and returns whether there was one.

@@ -47,17 +47,17 @@ impl<'a> Keyed<'a> {
         }
     }
 
-    /// A transaction for this command alone. `None` only when patience runs out.
+    /// Locks a new transaction for this command alone. False only when patience runs out.
     #[inline(always)]
-    pub(crate) fn lock<'e>(&self, engine: &'e Engine, patience: Patience) -> Option<Txn<'e>> {
+    pub(crate) fn lock(&self, txn: &mut Txn, patience: Patience) -> bool {
         match self.hashes {
             &[hash] if !self.spec.flags.contains(Flags::EXCLUSIVE) => {
-                engine.try_lock_shard(engine.shard_of(hash), patience)
+                txn.take_shard(txn.engine().shard_of(hash), patience)
             }
             _ => {
                 let mut claim = Claim::default();
-                self.claim(engine, &mut claim);
-                engine.try_lock(&claim, patience)
+                self.claim(txn.engine(), &mut claim);
+                txn.take(&claim, patience)
             }
         }
     }

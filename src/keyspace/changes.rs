@@ -109,7 +109,7 @@ pub(super) struct Scope<'e> {
 impl<'e> Scope<'e> {
     #[inline(always)]
     pub(super) fn new(engine: &'e Engine) -> Scope<'e> {
-        let (now, modes) = (Cell::new(CLOCK_UNREAD), engine.modes());
+        let (now, modes) = (Cell::new(CLOCK_UNREAD), Modes::empty());
         Scope { engine, now, origin: 0, aftermath: None, modes, replaying: false, unlogged: false }
     }
 

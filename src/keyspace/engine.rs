@@ -146,20 +146,26 @@ impl Engine {
         self.journal.get_or_init(|| journal);
     }
 
-    /// A transaction on one shard's keys. `None` only when patience runs out.
+    /// A transaction that holds nothing yet. The hot paths lock it in place.
     #[inline(always)]
-    pub(crate) fn try_lock_shard(&self, shard: usize, patience: Patience) -> Option<Txn<'_>> {
-        Some(Txn::new(self, self.locks.one(shard, patience)?))
+    pub(crate) fn begin(&self) -> Txn<'_> {
+        Txn::new(self)
     }
 
-    #[inline(always)]
+    /// A transaction on one shard's keys. `None` only when patience runs out.
+    pub(crate) fn try_lock_shard(&self, shard: usize, patience: Patience) -> Option<Txn<'_>> {
+        let mut txn = self.begin();
+        txn.take_shard(shard, patience).then_some(txn)
+    }
+
     pub(crate) fn lock_shard(&self, shard: usize) -> Txn<'_> {
         self.try_lock_shard(shard, Patience::Forever).expect("patience is endless")
     }
 
     /// `None` only when patience runs out.
     pub(crate) fn try_lock(&self, claim: &Claim, patience: Patience) -> Option<Txn<'_>> {
-        Some(Txn::new(self, self.locks.claim(claim, patience)?))
+        let mut txn = self.begin();
+        txn.take(claim, patience).then_some(txn)
     }
 
     pub(crate) fn lock(&self, claim: &Claim) -> Txn<'_> {
@@ -168,7 +174,7 @@ impl Engine {
 
     /// Starts loading the buckets, then the entries, of keys that are about to be used, so that their cache
     /// misses overlap. A few dozen keys at a time is best. A busy shard is passed over.
-    #[inline]
+    #[inline(never)]
     pub(crate) fn prefetch(&self, db: DbIndex, hashes: impl ExactSizeIterator<Item = u64> + Clone) {
         if hashes.len() > 1 && self.memory.is_above(PREFETCH_FROM_BYTES) {
             hashes.clone().for_each(|hash| self.peek_table(db, hash, Table::prefetch_bucket));

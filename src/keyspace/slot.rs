@@ -56,8 +56,11 @@ impl<'t, 'e> Slot<'t, 'e> {
         db: DbIndex,
         key: Key<'t>,
     ) -> Self {
-        let place = table.find(key).filter(|&place| scope.admit(table, ledger, db, place, true));
-        place.inspect(|&place| scope.touch(table, place));
+        let mut place = table.find(key);
+        match place {
+            Some(found) if scope.admit(table, ledger, db, found, true) => scope.touch(table, found),
+            _ => place = None,
+        }
         Slot { scope, table, ledger, db, key, place }
     }
 

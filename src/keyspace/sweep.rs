@@ -83,11 +83,13 @@ impl Sweeper {
                 break;
             };
             // A busy shard is passed over, unless all that are due are busy.
-            let free = at_home.chain(due()).find_map(|shard| Some((shard, engine.locks.try_one(shard)?)));
-            let locked = free.or_else(|| Some((first_due, engine.locks.one(first_due, Patience::Brief)?)));
-            if let Some((shard, held)) = locked {
+            let mut txn = engine.begin();
+            let free = at_home.chain(due()).find(|&shard| txn.take_shard_if_free(shard));
+            if let Some(shard) =
+                free.or_else(|| txn.take_shard(first_due, Patience::Brief).then_some(first_due))
+            {
                 self.next_shard = shard + 1;
-                swept.removed += self.paced(|| Txn::new(engine, held).sweep_slice(shard));
+                swept.removed += self.paced(|| txn.sweep_slice(shard));
             } else {
                 std::thread::sleep(BURST * 10);
             }

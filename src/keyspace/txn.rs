@@ -3,8 +3,8 @@
 use super::changes::Scope;
 use super::locks::Held;
 use super::shard::Shard;
-use super::table::{Place, Table};
-use super::{DbIndex, Engine, Entry, Event, Key, Modes, Slot, UnixMs};
+
+use super::{Claim, DbIndex, Engine, Entry, Event, Key, Modes, Patience, Slot, UnixMs};
 
 /// Dropping it commits its effects, releases its locks, and only then frees values and delivers events.
 pub(crate) struct Txn<'e> {
@@ -24,8 +24,32 @@ enum Lookup {
 
 impl<'e> Txn<'e> {
     #[inline(always)]
-    pub(super) fn new(engine: &'e Engine, held: Held<'e, Shard>) -> Txn<'e> {
-        Txn { scope: Scope::new(engine), held }
+    pub(super) fn new(engine: &'e Engine) -> Txn<'e> {
+        Txn { scope: Scope::new(engine), held: engine.locks.none() }
+    }
+
+    /// Locks one shard, in a transaction that holds nothing yet. False only when patience runs out.
+    #[inline(always)]
+    pub(crate) fn take_shard(&mut self, shard: usize, patience: Patience) -> bool {
+        let taken = self.held.take_one(shard, patience);
+        self.start_if(taken)
+    }
+
+    pub(super) fn take_shard_if_free(&mut self, shard: usize) -> bool {
+        let taken = self.held.take_one_if_free(shard);
+        self.start_if(taken)
+    }
+
+    /// As [`Txn::take_shard`], for any claim.
+    pub(crate) fn take(&mut self, claim: &Claim, patience: Patience) -> bool {
+        let taken = self.held.take(claim, patience);
+        self.start_if(taken)
+    }
+
+    #[inline(always)]
+    fn start_if(&mut self, taken: bool) -> bool {
+        self.scope.modes = self.scope.engine.modes();
+        taken
     }
 
     #[inline(always)]
@@ -105,10 +129,13 @@ impl<'e> Txn<'e> {
     #[inline(always)]
     fn look_up(&mut self, db: DbIndex, key: Key, lookup: Lookup) -> Option<Entry<'_>> {
         let (scope, Shard { tables, ledger }) = self.shard(self.scope.engine.shard_of(key.hash));
-        let found: Option<(&mut Table, Place)> = tables.get_mut(db).and_then(|table| {
-            let place = table.find(key)?;
-            scope.admit(table, ledger, db, place, false).then_some((table, place))
-        });
+        let mut found = None;
+        if let Some(table) = tables.get_mut(db)
+            && let Some(place) = table.find(key)
+            && scope.admit(table, ledger, db, place, false)
+        {
+            found = Some((table, place));
+        }
         let Some((table, place)) = found else {
             if lookup != Lookup::Silent {
                 ledger.misses += 1;

@@ -5,5 +5,5 @@ mod request;
 mod response;
 
 pub(crate) use reply::{Chunk, Mark, Protocol, Reply};
-pub(crate) use request::{Limits, Parsed, Parser, ProtocolError, encode_request};
+pub(crate) use request::{Limits, Parsed, Parser, ProtocolError, encode_request, inline_words};
 pub use response::Response;

@@ -45,12 +45,12 @@ pub(crate) enum ProtocolError {
     InvalidLineEnd,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Parsed {
     /// Its arguments, perhaps none, were appended. It took this many bytes.
     Array(usize),
-    /// Its words, perhaps none, and how many bytes it took.
-    Inline(Vec<Vec<u8>>, usize),
+    /// A line of this many bytes, for [`inline_words`].
+    Inline(usize),
     Incomplete,
 }
 
@@ -63,7 +63,7 @@ pub(crate) struct Parser {
 }
 
 impl Parser {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn parse<'a>(
         &mut self,
         input: &'a [u8],
@@ -73,7 +73,10 @@ impl Parser {
         match input.first() {
             None => return Ok(Parsed::Incomplete),
             Some(b'*') => {}
-            Some(_) => return parse_inline(input),
+            Some(_) => {
+                let end = line_end(b'\n', input, ProtocolError::InlineTooBig)?;
+                return Ok(end.map_or(Parsed::Incomplete, |end| Parsed::Inline(end + 1)));
+            }
         }
         while self.args_left > 0 {
             let Some((_, next)) = bulk(input, self.checked_bytes, limits)? else {
@@ -168,12 +171,9 @@ fn line_end(mark: u8, input: &[u8], too_long: ProtocolError) -> Result<Option<us
     }
 }
 
-fn parse_inline(input: &[u8]) -> Result<Parsed, ProtocolError> {
-    let Some(end) = line_end(b'\n', input, ProtocolError::InlineTooBig)? else {
-        return Ok(Parsed::Incomplete);
-    };
-    let line = input[..end].strip_suffix(b"\r").unwrap_or(&input[..end]);
-    Ok(Parsed::Inline(split_words(line).ok_or(ProtocolError::UnbalancedQuotes)?, end + 1))
+/// The words of an inline command, perhaps none.
+pub(crate) fn inline_words(line: &[u8]) -> Result<Vec<Vec<u8>>, ProtocolError> {
+    split_words(line.trim_ascii_end()).ok_or(ProtocolError::UnbalancedQuotes)
 }
 
 /// Appends a request as a client would send it.
@@ -201,7 +201,9 @@ mod tests {
             let mut args = Vec::new();
             let (request, length) = match parser.parse(&input[start..arrived], limits, &mut args) {
                 Ok(Parsed::Array(length)) => (args.iter().map(|arg| arg.to_vec()).collect(), length),
-                Ok(Parsed::Inline(words, length)) => (words, length),
+                Ok(Parsed::Inline(length)) => {
+                    (inline_words(&input[start..][..length]).unwrap_or_default(), length)
+                }
                 Ok(Parsed::Incomplete) if arrived < input.len() => {
                     assert!(args.is_empty());
                     arrived = input.len().min(arrived + piece());

@@ -131,10 +131,12 @@ fn execute_data(request: &mut Request, handler: Handler, reply: &mut Reply) -> O
     let txn = match &mut request.txn {
         Some(txn) => &mut **txn,
         None => {
-            own = keyed.lock(&request.worker.server.engine, Patience::Brief);
-            let Some(txn) = &mut own else { return request.park(Park::shortly()) };
-            begin(txn, request.session);
-            txn
+            own = request.worker.server.engine.begin();
+            if !keyed.lock(&mut own, Patience::Brief) {
+                return request.park(Park::shortly());
+            }
+            begin(&mut own, request.session);
+            &mut own
         }
     };
     let mut call = Call::new(txn, request.session.db, keyed);

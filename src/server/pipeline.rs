@@ -11,7 +11,7 @@ use super::dispatch::{self, Request};
 use super::session::{Park, Session};
 use super::worker::Worker;
 use crate::command::{Keyed, Refusal};
-use crate::resp::{Limits, Parsed, Parser, ProtocolError, Reply};
+use crate::resp::{Limits, Parsed, Parser, ProtocolError, Reply, inline_words};
 
 /// About as many misses as a core keeps in flight.
 const BATCH_REQUESTS: usize = 32;
@@ -79,14 +79,18 @@ impl Pipeline<'_> {
     ) -> ControlFlow<Stop> {
         let obstacle = self.fill(input, *consumed, batch);
         if batch.requests.is_empty() {
-            return match obstacle {
-                Ok(Parsed::Inline(words, length)) => {
+            let inline = obstacle.and_then(|parsed| match parsed {
+                Parsed::Inline(length) => Ok(Some((inline_words(&input[*consumed..][..length])?, length))),
+                Parsed::Array(_) | Parsed::Incomplete => Ok(None),
+            });
+            return match inline {
+                Ok(Some((words, length))) => {
                     let args: Vec<&[u8]> = words.iter().map(Vec::as_slice).collect();
                     self.run_one(COMMANDS.resolve(&args), &args, &[])?;
                     *consumed += length;
                     Continue(())
                 }
-                Ok(_) => Break(Stop::NeedsInput),
+                Ok(None) => Break(Stop::NeedsInput),
                 Err(error) => {
                     let refusal = Refusal::err(format_args!("Protocol error: {error}"));
                     dispatch::refuse(self.worker, &refusal, self.reply);
@@ -110,6 +114,7 @@ impl Pipeline<'_> {
     }
 
     /// Returns the last thing that it parsed.
+    #[inline(never)]
     fn fill<'i>(
         &mut self,
         input: &'i [u8],

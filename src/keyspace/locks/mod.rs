@@ -8,10 +8,12 @@
 //! everything and queue for it. So nobody sees exclusive work half done, and nobody deadlocks: shards are
 //! waited for in ascending order or with none held, and the gate only with no shard held.
 
+mod mutex;
 mod primitives;
 #[cfg(test)]
 mod tests;
 
+use std::mem::ManuallyDrop;
 use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
@@ -95,54 +97,10 @@ impl<T, P: Primitives> Locks<T, P> {
         self.shards[shard].try_lock()
     }
 
+    /// Holds nothing yet. Locks are taken in place, because moving a transaction stalls on its fresh stores.
     #[inline(always)]
-    fn held<'a>(&'a self, first: Option<(usize, Guard<'a, T, P>)>) -> Held<'a, T, P> {
-        Held { locks: self, first, more: None }
-    }
-
-    /// `None` only when patience runs out.
-    #[inline(always)]
-    pub(super) fn one(&self, shard: usize, patience: Patience) -> Option<Held<'_, T, P>> {
-        let mut guard = self.shards[shard].lock();
-        if self.closed.get() {
-            guard = self.relock_behind_gate(shard, guard, patience)?;
-        }
-        Some(self.held(Some((shard, guard))))
-    }
-
-    #[cold]
-    fn relock_behind_gate(
-        &self,
-        shard: usize,
-        guard: Guard<T, P>,
-        patience: Patience,
-    ) -> Option<Guard<'_, T, P>> {
-        drop(guard);
-        let _turn = self.queue_at_gate(patience)?;
-        Some(self.shards[shard].lock())
-    }
-
-    /// Waits for neither the shard nor the gate.
-    pub(super) fn try_one(&self, shard: usize) -> Option<Held<'_, T, P>> {
-        let guard = self.shards[shard].try_lock()?;
-        (!self.closed.get()).then(|| self.held(Some((shard, guard))))
-    }
-
-    /// `None` only when patience runs out.
-    pub(super) fn claim(&self, claim: &Claim, patience: Patience) -> Option<Held<'_, T, P>> {
-        let mut held = self.held(None);
-        if claim.exclusive {
-            held.more = Some(More::Gate(self.queue_at_gate(patience)?));
-            self.closed.set(true);
-            return Some(held);
-        }
-        held.lock_ascending(&claim.shards);
-        if self.closed.get() {
-            (held.first, held.more) = (None, None);
-            let _turn = self.queue_at_gate(patience)?;
-            held.lock_ascending(&claim.shards);
-        }
-        Some(held)
+    pub(super) fn none(&self) -> Held<'_, T, P> {
+        Held { locks: self, first: None, more: ManuallyDrop::new(None) }
     }
 
     fn queue_at_gate(&self, patience: Patience) -> Option<Guard<'_, Tick, P>> {
@@ -166,19 +124,54 @@ enum More<'a, T: 'a, P: Primitives + 'a> {
 pub(super) struct Held<'a, T, P: Primitives = Parking> {
     locks: &'a Locks<T, P>,
     first: Option<(usize, Guard<'a, T, P>)>,
-    more: Option<More<'a, T, P>>,
+    /// Dropped by `release`; the wrapper keeps a second attempt off the hot path.
+    more: ManuallyDrop<Option<More<'a, T, P>>>,
 }
 
 impl<T, P: Primitives> Held<'_, T, P> {
+    /// False only when patience runs out.
+    #[inline(always)]
+    pub(super) fn take_one(&mut self, shard: usize, patience: Patience) -> bool {
+        self.first = Some((shard, self.locks.shards[shard].lock()));
+        !self.locks.closed.get() || self.take_behind_gate(&[shard as u16], patience)
+    }
+
+    /// Waits for neither the shard nor the gate.
+    pub(super) fn take_one_if_free(&mut self, shard: usize) -> bool {
+        let guard = self.locks.shards[shard].try_lock().filter(|_| !self.locks.closed.get());
+        self.first = guard.map(|guard| (shard, guard));
+        self.first.is_some()
+    }
+
+    /// False only when patience runs out.
+    pub(super) fn take(&mut self, claim: &Claim, patience: Patience) -> bool {
+        if claim.exclusive {
+            let Some(turn) = self.locks.queue_at_gate(patience) else { return false };
+            *self.more = Some(More::Gate(turn));
+            self.locks.closed.set(true);
+            return true;
+        }
+        self.lock_ascending(&claim.shards);
+        !self.locks.closed.get() || self.take_behind_gate(&claim.shards, patience)
+    }
+
+    #[cold]
+    fn take_behind_gate(&mut self, shards: &[u16], patience: Patience) -> bool {
+        self.release();
+        let Some(_turn) = self.locks.queue_at_gate(patience) else { return false };
+        self.lock_ascending(shards);
+        true
+    }
+
     fn lock_ascending(&mut self, shards: &[u16]) {
         let mut guards =
             shards.iter().map(|&shard| (shard.into(), self.locks.shards[usize::from(shard)].lock()));
         self.first = guards.next();
-        self.more = (shards.len() > 1).then(|| More::Shards(guards.collect()));
+        *self.more = (shards.len() > 1).then(|| More::Shards(guards.collect()));
     }
 
     pub(super) fn is_exclusive(&self) -> bool {
-        matches!(self.more, Some(More::Gate(_)))
+        matches!(*self.more, Some(More::Gate(_)))
     }
 
     /// `None` if the shard was not claimed.
@@ -190,6 +183,7 @@ impl<T, P: Primitives> Held<'_, T, P> {
         self.other_shard(shard)
     }
 
+    #[cold]
     fn other_shard(&mut self, shard: usize) -> Option<&mut T> {
         match self.more.as_mut()? {
             More::Shards(guards) => {
@@ -227,6 +221,7 @@ impl<T, P: Primitives> Held<'_, T, P> {
         }
     }
 
+    #[cold]
     fn release_more(&mut self) {
         if let Some(More::Gate(mut last_fair)) = self.more.take() {
             self.locks.closed.set(false);

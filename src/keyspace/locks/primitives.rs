@@ -4,7 +4,7 @@ use std::ops::DerefMut;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use parking_lot::{Mutex, MutexGuard};
+use super::mutex::Mutex;
 
 pub(in crate::keyspace) trait Primitives {
     type Mutex<T>: Lock<T>;
@@ -34,35 +34,6 @@ pub(in crate::keyspace) struct Parking;
 impl Primitives for Parking {
     type Mutex<T> = Mutex<T>;
     type Flag = AtomicBool;
-}
-
-impl<T> Lock<T> for Mutex<T> {
-    type Guard<'a>
-        = MutexGuard<'a, T>
-    where
-        T: 'a;
-
-    fn new(value: T) -> Self {
-        Mutex::new(value)
-    }
-
-    #[inline(always)]
-    fn lock(&self) -> MutexGuard<'_, T> {
-        self.lock()
-    }
-
-    #[inline(always)]
-    fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
-        self.try_lock()
-    }
-
-    fn try_lock_for(&self, wait: Duration) -> Option<MutexGuard<'_, T>> {
-        self.try_lock_for(wait)
-    }
-
-    fn unlock_fair(guard: MutexGuard<'_, T>) {
-        MutexGuard::unlock_fair(guard);
-    }
 }
 
 /// Closing needs no fence: whoever locks a shard after the exclusive work has visited it sees the flag

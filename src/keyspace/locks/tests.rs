@@ -61,7 +61,10 @@ fn claim_of(shards: &[usize]) -> Claim {
 
 /// Leaves the first account marked while it visits the second.
 fn transfer(accounts: &Accounts, claim: &Claim, from: usize, to: usize, patience: Patience) {
-    let Some(mut held) = accounts.claim(claim, patience) else { return };
+    let mut held = accounts.none();
+    if !held.take(claim, patience) {
+        return;
+    }
     *held.shard(from).unwrap() += HALF_DONE - 1;
     held.rest();
     *held.shard(to).unwrap() += 1;
@@ -69,7 +72,8 @@ fn transfer(accounts: &Accounts, claim: &Claim, from: usize, to: usize, patience
 }
 
 fn audit(accounts: &Accounts, claim: &Claim) {
-    let mut held = accounts.claim(claim, Patience::Forever).unwrap();
+    let mut held = accounts.none();
+    assert!(held.take(claim, Patience::Forever));
     assert_eq!([2, 0, 1].map(|shard| *held.shard(shard).unwrap()).iter().sum::<i64>(), 0);
 }
 
@@ -82,9 +86,10 @@ fn everyone_at_once() {
         |accounts| transfer(accounts, &Claim::exclusive(), 1, 0, Patience::Brief),
         |accounts| [claim_of(&[0, 1, 2]), Claim::exclusive()].iter().for_each(|claim| audit(accounts, claim)),
         |accounts| {
-            let whole = |mut held: Held<i64, Shuttle>, shard| assert!(held.shard(shard).unwrap().abs() < 10);
-            whole(accounts.one(2, Patience::Forever).unwrap(), 2);
-            accounts.try_one(1).into_iter().for_each(|held| whole(held, 1));
+            let mut held = accounts.none();
+            assert!(held.take_one(2, Patience::Forever) && held.shard(2).unwrap().abs() < 10);
+            held.release();
+            assert!(!held.take_one_if_free(1) || held.shard(1).unwrap().abs() < 10);
         },
     ];
     let threads = work.map(|work| {
@@ -104,6 +109,7 @@ fn nobody_deadlocks_or_sees_work_half_done() {
 #[test]
 fn an_unclaimed_shard_is_refused() {
     let locks: Locks<i64> = Locks::new([0; 4].into_iter());
-    let mut held = locks.claim(&claim_of(&[3, 1]), Patience::Forever).unwrap();
+    let mut held = locks.none();
+    assert!(held.take(&claim_of(&[3, 1]), Patience::Forever));
     assert_eq!([0, 1, 2, 3].map(|shard| held.shard(shard).is_some()), [false, true, false, true]);
 }

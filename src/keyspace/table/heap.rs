@@ -97,13 +97,14 @@ struct ClassState {
 }
 
 #[derive(Default)]
+#[repr(C)]
 pub(super) struct Heap {
     /// Apart from `states`, so that a lookup reads as little as can be.
     pages: Vec<Option<Page>>,
+    live_bytes: usize,
     states: Vec<PageState>,
     vacant: Vec<u32>,
     classes: Vec<ClassState>,
-    live_bytes: usize,
 }
 
 impl Heap {

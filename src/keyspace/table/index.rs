@@ -27,8 +27,8 @@ impl Table {
     #[inline]
     pub(super) fn index(&mut self, place: Place) {
         let due = self.entry(place).due();
-        if due.is_set() && self.segments[place.segment as usize].lower_bound(place.bucket, due) {
-            self.minima.lower(place.segment as usize, due);
+        if due.is_set() && self.segments[place.segment()].lower_bound(place.bucket(), due) {
+            self.minima.lower(place.segment(), due);
         }
     }
 
@@ -110,7 +110,7 @@ impl Table {
     #[inline]
     fn visit(&mut self, mut buckets: Visit, mut each: impl FnMut(&mut Table, Place) -> Deadline) {
         for &(number, bucket, _) in &buckets {
-            self.places_in(number, bucket).for_each(|place| self.heap.prefetch(place.handle, PREFIX_BYTES));
+            self.places_in(number, bucket).for_each(|place| self.heap.prefetch(place.handle(), PREFIX_BYTES));
         }
         for (number, bucket, bound) in &mut buckets {
             for place in self.places_in(*number, *bucket) {

@@ -18,6 +18,7 @@ mod segment;
 mod tests;
 mod walk;
 
+use std::num::NonZeroU64;
 use std::sync::Arc;
 
 pub(crate) use entry::{Entry, Field, Payload};
@@ -38,13 +39,40 @@ pub(crate) const FULL_BUCKET_BITS: u8 = segment::BUCKETS.ilog2() as u8;
 
 /// Where an entry is. It holds until the table next gains a key, is tidied, or loses this entry.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Place {
-    segment: u32,
-    bucket: u8,
-    slot: u8,
-    handle: Handle,
+pub(crate) struct Place(NonZeroU64);
+
+/// One word, so that it stays in a register: `| 1 | segment: 19 | bucket: 8 | slot: 4 | handle: 32 |`.
+impl Place {
+    #[inline(always)]
+    fn new(segment: u32, bucket: u8, slot: usize, handle: Handle) -> Place {
+        const TOP_BIT: NonZeroU64 = NonZeroU64::new(1 << 63).unwrap();
+        let spot = segment << 12 | u32::from(bucket) << 4 | slot as u32;
+        Place(TOP_BIT | (u64::from(spot) << 32 | u64::from(bytemuck::cast::<_, u32>(handle))))
+    }
+
+    #[inline(always)]
+    fn segment(self) -> usize {
+        (self.0.get() << 1 >> 45) as usize
+    }
+
+    #[inline(always)]
+    fn bucket(self) -> u8 {
+        (self.0.get() >> 36) as u8
+    }
+
+    #[inline(always)]
+    fn slot(self) -> usize {
+        (self.0.get() >> 32) as usize & 15
+    }
+
+    #[inline(always)]
+    fn handle(self) -> Handle {
+        bytemuck::cast(self.0.get() as u32)
+    }
 }
 
+/// What a lookup reads comes first.
+#[repr(C)]
 pub(crate) struct Table {
     /// Segment numbers; empty, or a power of two long.
     directory: Vec<u32>,
@@ -127,14 +155,20 @@ impl Table {
 
     #[inline(always)]
     pub(crate) fn entry(&self, place: Place) -> Entry<'_> {
-        Entry::new(&self.heap, place.handle)
+        Entry::new(&self.heap, place.handle())
     }
 
     /// Finds a key whether it is alive or dead.
     #[inline(always)]
     pub(crate) fn find(&self, key: Key) -> Option<Place> {
         let (number, segment) = self.segment_for(key.hash)?;
-        probe(number, segment, key.hash, |handle| same_bytes(Entry::new(&self.heap, handle).key(), key.bytes))
+        probe(
+            number,
+            segment,
+            key.hash,
+            #[inline(always)]
+            |handle| same_bytes(Entry::new(&self.heap, handle).key(), key.bytes),
+        )
     }
 
     /// The first step of a batched lookup.
@@ -176,7 +210,7 @@ impl Table {
         self.write(handle, header, key.bytes, kind, payload, deadline);
         self.len += 1;
         self.count_deadline(Deadline::NEVER, deadline);
-        let place = Place { segment: number, bucket, slot, handle };
+        let place = Place::new(number, bucket, slot, handle);
         self.index(place);
         place
     }
@@ -198,16 +232,15 @@ impl Table {
         let same_class = class
             == match header.get(Field::SPILLED) {
                 0 => Class::fitting(PREFIX_BYTES + key.len() + header.get(Field::VALUE_LEN) as usize, false),
-                _ => self.heap.class(place.handle),
+                _ => self.heap.class(place.handle()),
             };
-        let old_object = self.take_spill(place.handle, header);
+        let old_object = self.take_spill(place.handle(), header);
         if !same_class {
-            self.heap.free(place.handle);
-            place.handle = self.heap.allocate(class);
-            self.segments[place.segment as usize].bucket_mut(place.bucket).handles[usize::from(place.slot)] =
-                place.handle;
+            self.heap.free(place.handle());
+            let handle = self.heap.allocate(class);
+            *place = self.repoint(*place, handle);
         }
-        self.write(place.handle, header.with(Field::SEEN_DEAD, 0), key, kind, payload, deadline);
+        self.write(place.handle(), header.with(Field::SEEN_DEAD, 0), key, kind, payload, deadline);
         self.count_deadline(old_deadline, deadline);
         if self.entry(*place).due() < old_due {
             self.index(*place);
@@ -215,11 +248,17 @@ impl Table {
         old_object
     }
 
+    /// Has an entry's bucket name its new slot in the heap.
+    fn repoint(&mut self, place: Place, handle: Handle) -> Place {
+        self.segments[place.segment()].bucket_mut(place.bucket()).handles[place.slot()] = handle;
+        Place::new(place.segment() as u32, place.bucket(), place.slot(), handle)
+    }
+
     #[inline]
     pub(crate) fn set_deadline(&mut self, place: Place, deadline: Deadline) {
         let entry = self.entry(place);
         let (old, header) = (entry.deadline(), entry.header());
-        self.write_prefix(place.handle, deadline, header.with(Field::SEEN_DEAD, 0));
+        self.write_prefix(place.handle(), deadline, header.with(Field::SEEN_DEAD, 0));
         self.count_deadline(old, deadline);
         if deadline < old {
             self.index(place);
@@ -229,14 +268,14 @@ impl Table {
     /// Writes only if the value differs, so that reading a hot key leaves its cache line clean.
     #[inline(always)]
     pub(crate) fn set_field(&mut self, place: Place, field: Field, value: u32) {
-        set_field(&mut self.heap, place.handle, field, value);
+        set_field(&mut self.heap, place.handle(), field, value);
     }
 
     /// Changes a spilled value in place, copying it first if a reply or snapshot still shares it.
     pub(crate) fn edit_object<R>(&mut self, place: Place, edit: impl FnOnce(&mut Object) -> R) -> R {
         let entry = self.entry(place);
         let (index, old_due) = (entry.field(Field::VALUE_LEN), entry.due());
-        let spill = self.heap.spill_mut(place.handle, index).as_mut().expect("the entry is spilled");
+        let spill = self.heap.spill_mut(place.handle(), index).as_mut().expect("the entry is spilled");
         let before = spill.bytes();
         let result = edit(Arc::make_mut(&mut spill.object));
         self.spill_bytes = (self.spill_bytes + spill.bytes()).saturating_sub(before);
@@ -249,16 +288,16 @@ impl Table {
     /// Returns the value's object, for the caller to free outside the lock.
     #[inline]
     pub(crate) fn remove(&mut self, place: Place) -> Option<Arc<Object>> {
-        let entry = Entry::new(&self.heap, place.handle);
+        let entry = Entry::new(&self.heap, place.handle());
         let (header, deadline) = (entry.header(), entry.deadline());
-        let segment = &mut self.segments[place.segment as usize];
+        let segment = &mut self.segments[place.segment()];
         let home = match header.get(Field::DISPLACEMENT) {
             far if far == Field::DISPLACEMENT.max() => segment.home(self.hasher.key(entry.key()).hash),
-            near => segment.wrap(place.bucket.wrapping_sub(near as u8)),
+            near => segment.wrap(place.bucket().wrapping_sub(near as u8)),
         };
-        segment.remove(home, place.bucket, place.slot);
-        let object = self.take_spill(place.handle, header);
-        self.heap.free(place.handle);
+        segment.remove(home, place.bucket(), place.slot());
+        let object = self.take_spill(place.handle(), header);
+        self.heap.free(place.handle());
         self.len -= 1;
         self.count_deadline(deadline, Deadline::NEVER);
         object
@@ -329,7 +368,7 @@ fn probe(number: u32, segment: &Segment, hash: u64, is_wanted: impl Fn(Handle) -
         for slot in bucket.candidates(hash) {
             let handle = bucket.handles[slot];
             if is_wanted(handle) {
-                return Some(Place { segment: number, bucket: index, slot: slot as u8, handle });
+                return Some(Place::new(number, index, slot, handle));
             }
         }
         index = segment.after(index);

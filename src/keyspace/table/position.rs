@@ -31,14 +31,14 @@ impl Table {
             let buckets = (first..segment.bucket_count()).map(|bucket| bucket as u8);
             let wanted = buckets.filter(|&bucket| !only_with_deadlines || segment.bound(bucket).is_set());
             for place in wanted.flat_map(|bucket| self.places_in(number, bucket)) {
-                let position = Position { segment: number, bucket: place.bucket, slot: place.slot };
+                let position = Position { segment: number, bucket: place.bucket(), slot: place.slot() as u8 };
                 if position < from {
                     continue;
                 }
                 if places.len() == count {
                     return Some(position);
                 }
-                self.heap.prefetch(place.handle, PREFIX_BYTES);
+                self.heap.prefetch(place.handle(), PREFIX_BYTES);
                 places.push(place);
             }
         }

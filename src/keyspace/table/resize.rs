@@ -38,7 +38,7 @@ impl Table {
     fn rehash(&mut self, number: u32, targets: &mut [Segment]) {
         let hashed = |place: Place| {
             let entry = self.entry(place);
-            (place.handle, self.hasher.key(entry.key()).hash, entry.due())
+            (place.handle(), self.hasher.key(entry.key()).hash, entry.due())
         };
         let mut entries = Vec::with_capacity(self.segments[number as usize].len.into());
         self.places_of_segment(number).map(hashed).for_each(|entry| entries.push(entry));
@@ -135,7 +135,7 @@ impl Table {
             let (number, segment) = self.segment_for(hash).expect("the table has entries");
             let place =
                 probe(number, segment, hash, |handle| handle == from).expect("entries are in their bucket");
-            self.segments[number as usize].bucket_mut(place.bucket).handles[usize::from(place.slot)] = to;
+            self.repoint(place, to);
         }
         evacuated
     }

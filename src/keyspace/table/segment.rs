@@ -157,7 +157,7 @@ impl Segment {
 
     /// Returns the bucket and slot, and how far that is from home. There must be room.
     #[inline]
-    pub(super) fn insert(&mut self, hash: u64, handle: Handle) -> (u8, u8, u32) {
+    pub(super) fn insert(&mut self, hash: u64, handle: Handle) -> (u8, usize, u32) {
         self.len += 1;
         let (mut index, mut displacement) = (self.home(hash), 0);
         loop {
@@ -165,7 +165,7 @@ impl Segment {
             if let Some(slot) = bucket.tagged(VACANT).next() {
                 bucket.tags[slot] = tag(hash);
                 bucket.handles[slot] = handle;
-                return (index, slot as u8, displacement);
+                return (index, slot, displacement);
             }
             bucket.passed += 1;
             bucket.passed_tags |= tag_bit(hash);
@@ -175,9 +175,9 @@ impl Segment {
     }
 
     #[inline]
-    pub(super) fn remove(&mut self, mut home: u8, bucket: u8, slot: u8) {
+    pub(super) fn remove(&mut self, mut home: u8, bucket: u8, slot: usize) {
         self.len -= 1;
-        self.bucket_mut(bucket).tags[usize::from(slot)] = VACANT;
+        self.bucket_mut(bucket).tags[slot] = VACANT;
         while home != bucket {
             let passed = self.bucket_mut(home);
             passed.passed -= 1;

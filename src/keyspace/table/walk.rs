@@ -9,12 +9,7 @@ impl Table {
     pub(super) fn places_in(&self, segment: u32, bucket: u8) -> impl Iterator<Item = Place> + use<> {
         let contents = self.segments[segment as usize].bucket(bucket);
         let handles = contents.handles;
-        contents.occupied().map(move |slot| Place {
-            segment,
-            bucket,
-            slot: slot as u8,
-            handle: handles[slot],
-        })
+        contents.occupied().map(move |slot| Place::new(segment, bucket, slot, handles[slot]))
     }
 
     /// Adds the entries with hashes from `from` to the end of its home bucket, and returns the hash to go
@@ -24,7 +19,7 @@ impl Table {
         let (home, last) = (segment.home(from), segment.end_of_home(from));
         let mut bucket = home;
         loop {
-            self.places_in(number, bucket).for_each(|place| self.heap.prefetch(place.handle, 48));
+            self.places_in(number, bucket).for_each(|place| self.heap.prefetch(place.handle(), 48));
             let in_range =
                 |place: &Place| (from..=last).contains(&self.hasher.key(self.entry(*place).key()).hash);
             places.extend(self.places_in(number, bucket).filter(in_range));
@@ -46,7 +41,7 @@ impl Table {
         let segment = &self.segments[number as usize];
         (0..segment.bucket_count()).flat_map(move |bucket| {
             let ahead = segment.wrap((bucket as u8).wrapping_add(LOOKAHEAD));
-            self.places_in(number, ahead).for_each(|place| self.heap.prefetch(place.handle, 32));
+            self.places_in(number, ahead).for_each(|place| self.heap.prefetch(place.handle(), 32));
             self.places_in(number, bucket as u8)
         })
     }
