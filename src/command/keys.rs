@@ -221,7 +221,7 @@ fn freq(call: &mut Call, reply: &mut Reply) -> Outcome {
     usage(call, reply, true, "not selected, access frequency")
 }
 
-fn help(call: &mut Call, reply: &mut Reply) -> Outcome {
+pub(super) fn help(call: &mut Call, reply: &mut Reply) -> Outcome {
     DATA_COMMANDS.help(call.args[0], reply);
     Ok(())
 }

@@ -10,6 +10,7 @@ mod expiry;
 mod keys;
 mod refusal;
 mod spec;
+mod streams;
 mod strings;
 mod table;
 
@@ -21,7 +22,8 @@ pub(crate) use refusal::{Outcome, Refusal};
 pub(crate) use spec::{Command, Family, Flags, Keys, Positions, Spec, commands};
 pub(crate) use table::{Row, Table};
 
-pub(crate) const FAMILIES: &[Family<Handler>] = &[strings::FAMILY, keys::FAMILY, expiry::FAMILY];
+pub(crate) const FAMILIES: &[Family<Handler>] =
+    &[strings::FAMILY, keys::FAMILY, expiry::FAMILY, streams::FAMILY];
 
 /// The data commands alone, for the library and for replaying a log.
 pub(crate) static DATA_COMMANDS: LazyLock<Table<Handler>> =

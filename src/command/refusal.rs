@@ -63,6 +63,14 @@ impl Refusal {
         Refusal::err(format_args!("unknown subcommand '{subcommand}'. Try {container} HELP."))
     }
 
+    /// For a subcommand whose options make no sense.
+    pub(crate) fn subcommand_syntax(args: &[&[u8]]) -> Refusal {
+        let (container, subcommand) = (Refusal::echo(args[0]).to_uppercase(), Refusal::echo(args[1]));
+        Refusal::err(format_args!(
+            "unknown subcommand or wrong number of arguments for '{subcommand}'. Try {container} HELP."
+        ))
+    }
+
     pub(super) fn unknown_command(name: &[u8], args: &[&[u8]]) -> Refusal {
         let mut start = String::new();
         for arg in args {

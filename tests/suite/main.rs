@@ -3,4 +3,5 @@
 mod expiry_cases;
 mod measure;
 mod peers;
+mod streams;
 mod support;

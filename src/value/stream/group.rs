@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{Log, StreamId};
+use super::{Log, StreamId, count_one_more};
 
 /// What one pending id costs in the two trees, whose nodes are little over half full when ids ascend.
 const PENDING_BYTES: usize = (size_of::<(StreamId, Pending)>() + size_of::<StreamId>()) * 7 / 4;
@@ -35,6 +35,17 @@ pub(crate) struct Pending {
 pub(crate) struct Delivery {
     pub(crate) at: u64,
     pub(crate) count: u64,
+}
+
+impl Delivery {
+    pub(crate) fn idle_ms(self, now: u64) -> u64 {
+        now.saturating_sub(self.at)
+    }
+
+    /// The count after one more delivery.
+    pub(crate) fn next_count(self) -> u64 {
+        count_one_more(self.count)
+    }
 }
 
 /// A member of a group.
@@ -134,7 +145,7 @@ impl Group {
     pub(crate) fn advance(&mut self, id: StreamId, log: &Log) {
         let none_skipped = self.last_delivered >= log.first_id() && !log.has_holes_from(self.last_delivered);
         self.entries_read = match self.entries_read {
-            Some(read) if none_skipped => Some(read.saturating_add(1)),
+            Some(read) if none_skipped => Some(count_one_more(read)),
             _ => log.entries_up_to(id),
         };
         self.last_delivered = id;

@@ -5,8 +5,8 @@
 
 use std::collections::BTreeMap;
 
-use super::StreamId;
 use super::chunk::{Chunk, Entries, Entry, Pairs};
+use super::{StreamId, count_one_more};
 
 /// How far a trim goes.
 #[derive(Clone, Copy, Debug)]
@@ -71,7 +71,7 @@ impl Log {
         }
         self.last_id = id;
         self.len += 1;
-        self.entries_added = self.entries_added.saturating_add(1);
+        self.entries_added = count_one_more(self.entries_added);
 
         let mut expected_bytes = 0;
         if let Some(mut tail) = self.chunks.last_entry() {

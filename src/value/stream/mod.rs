@@ -72,6 +72,11 @@ impl Stream {
     }
 }
 
+/// Clients can set a stream's counters, and they must stay within what a command can carry.
+fn count_one_more(count: u64) -> u64 {
+    count.saturating_add(1).min(i64::MAX as u64)
+}
+
 fn group_bytes(name: &[u8], group: &Group) -> usize {
     size_of::<(Box<[u8]>, Group)>() + name.len() + group.heap_bytes()
 }
