@@ -17,6 +17,22 @@ pub(crate) fn integer(arg: &[u8]) -> Outcome<i64> {
     parse_i64(arg).ok_or(Refusal::NOT_AN_INTEGER)
 }
 
+/// A count, where one error serves for a small number and for no number.
+pub(crate) fn at_least(least: usize, arg: &[u8], refusal: Refusal) -> Outcome<usize> {
+    parse_i64(arg)
+        .and_then(|count| usize::try_from(count).ok())
+        .filter(|&count| count >= least)
+        .ok_or(refusal)
+}
+
+/// An integer whose sign may be flipped.
+pub(crate) fn negatable(arg: &[u8]) -> Outcome<i64> {
+    const OUT_OF_RANGE: Refusal = Refusal::new(
+        "ERR value is out of range, value must between -9223372036854775807 and 9223372036854775807",
+    );
+    Some(integer(arg)?).filter(|&number| number != i64::MIN).ok_or(OUT_OF_RANGE)
+}
+
 /// An integer that Redis reads into a C `int`.
 pub(crate) fn small_integer(arg: &[u8]) -> Outcome<i32> {
     const OUT_OF_RANGE: Refusal =
@@ -93,6 +109,15 @@ impl<'a> ScanOptions<'a> {
             }
         }
         Ok(options)
+    }
+
+    /// The error for an option that this scan does not take.
+    pub(crate) fn misplaced(option: &[u8]) -> Refusal {
+        match option {
+            _ if is(option, "novalues") => Refusal::new("ERR NOVALUES option can only be used in HSCAN"),
+            _ if is(option, "noscores") => Refusal::new("ERR NOSCORES option can only be used in ZSCAN"),
+            _ => Refusal::SYNTAX,
+        }
     }
 
     pub(crate) fn matches(&self, name: &[u8]) -> bool {

@@ -173,6 +173,13 @@ impl<'a, 'e> Call<'a, 'e> {
         self.txn.log(self.db, args);
     }
 
+    /// Logs a command that ends in any number of `items`.
+    pub(crate) fn log_each<'i>(&mut self, start: &[&[u8]], items: impl IntoIterator<Item = &'i [u8]>) {
+        if self.txn.is_journaled() {
+            self.log(&[start, &Vec::from_iter(items)].concat());
+        }
+    }
+
     /// A database's index, from an argument.
     pub(crate) fn database(&self, index: i32) -> Outcome<DbIndex> {
         Ok(self.txn.engine().database(index.try_into().or(Err(Refusal::NO_SUCH_DATABASE))?)?)

@@ -7,8 +7,14 @@
 pub(crate) mod args;
 mod call;
 mod expiry;
+mod field_expiry;
+mod hashes;
 mod keys;
+mod list_pops;
+mod lists;
+mod picks;
 mod refusal;
+mod sets;
 mod spec;
 mod streams;
 mod strings;
@@ -22,8 +28,17 @@ pub(crate) use refusal::{Outcome, Refusal};
 pub(crate) use spec::{Command, Family, Flags, Keys, Positions, Spec, commands};
 pub(crate) use table::{Row, Table};
 
-pub(crate) const FAMILIES: &[Family<Handler>] =
-    &[strings::FAMILY, keys::FAMILY, expiry::FAMILY, streams::FAMILY];
+pub(crate) const FAMILIES: &[Family<Handler>] = &[
+    strings::FAMILY,
+    keys::FAMILY,
+    expiry::FAMILY,
+    lists::FAMILY,
+    list_pops::FAMILY,
+    hashes::FAMILY,
+    field_expiry::FAMILY,
+    sets::FAMILY,
+    streams::FAMILY,
+];
 
 /// The data commands alone, for the library and for replaying a log.
 pub(crate) static DATA_COMMANDS: LazyLock<Table<Handler>> =

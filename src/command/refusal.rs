@@ -20,6 +20,8 @@ impl Refusal {
     pub(crate) const WRONG_TYPE: Refusal =
         Refusal::new("WRONGTYPE Operation against a key holding the wrong kind of value");
     pub(crate) const NOT_AN_INTEGER: Refusal = Refusal::new("ERR value is not an integer or out of range");
+    pub(crate) const HASH_VALUE_NOT_AN_INTEGER: Refusal = Refusal::new("ERR hash value is not an integer");
+    pub(crate) const NO_KEYS: Refusal = Refusal::new("ERR numkeys should be greater than 0");
     pub(crate) const NOT_A_FLOAT: Refusal = Refusal::new("ERR value is not a valid float");
     pub(crate) const NOT_POSITIVE: Refusal = Refusal::new("ERR value is out of range, must be positive");
     pub(crate) const OVERFLOW: Refusal = Refusal::new("ERR increment or decrement would overflow");
@@ -92,9 +94,10 @@ impl From<String> for Refusal {
 }
 
 /// The library's errors that have a wording in Redis.
-const WORDINGS: [(Error, Refusal); 6] = [
+const WORDINGS: [(Error, Refusal); 7] = [
     (Error::WrongType, Refusal::WRONG_TYPE),
     (Error::NotAnInteger, Refusal::NOT_AN_INTEGER),
+    (Error::NotAnInteger, Refusal::HASH_VALUE_NOT_AN_INTEGER),
     (Error::Overflow, Refusal::OVERFLOW),
     (Error::NoSuchDatabase, Refusal::NO_SUCH_DATABASE),
     (Error::TooLarge, Refusal::TOO_LARGE),

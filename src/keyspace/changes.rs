@@ -6,6 +6,7 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
+use super::fields::Site;
 use super::shard::Ledger;
 use super::table::{Field, Place, Table};
 use super::{DbIndex, Deadline, Effects, Engine, Expired, Modes, UnixMs};
@@ -22,6 +23,8 @@ pub(crate) enum EventClass {
     SortedSet,
     Stream,
     Expired,
+    /// Belongs to both [`EventClass::Hash`] and [`EventClass::Expired`].
+    ExpiredField,
     Evicted,
     /// A key is about to be added; its own event follows.
     New,
@@ -150,7 +153,11 @@ impl<'e> Scope<'e> {
         let entry = table.entry(place);
         let dead = entry.deadline().is_set()
             && (entry.deadline().has_passed(self.now()) || entry.field(Field::SEEN_DEAD) != 0);
-        !dead || self.admit_dead(table, ledger, db, place, write)
+        if dead {
+            self.admit_dead(table, ledger, db, place, write)
+        } else {
+            !entry.field_deadline().is_set() || self.admit_fields(Site { table, ledger, db, place }, write)
+        }
     }
 
     #[cold]
@@ -214,12 +221,25 @@ impl<'e> Scope<'e> {
         place: Place,
         event: Event,
     ) {
+        // An expiry or eviction stands even if the command that met it is logged as a whole.
+        self.remove_logging(table, ledger, db, place, event, event.class == EventClass::Generic);
+    }
+
+    #[inline]
+    pub(super) fn remove_logging(
+        &mut self,
+        table: &mut Table,
+        ledger: &mut Ledger,
+        db: DbIndex,
+        place: Place,
+        event: Event,
+        provisional: bool,
+    ) {
         self.before_change(table, db, place);
         ledger.changes += 1;
         if self.modes.intersects(Modes::OBSERVED | Modes::JOURNALED) {
             let key = table.entry(place).key();
-            // An expiry or eviction stands even if the command that met it is logged as a whole.
-            self.log(db, &[b"DEL", key], event.class == EventClass::Generic);
+            self.log(db, &[b"DEL", key], provisional);
             self.raise(ledger, db, key, event);
         }
         self.discard(table.remove(place));

@@ -15,24 +15,32 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use super::engine::ListenerFn;
 use super::{DbIndex, Deadline, Entry, OwnedValue, system_time};
 use crate::value::Kind;
+use crate::value::hash::DeadField;
 
 const PAUSE_SWEEPS_AT: usize = 1 << 16;
 const SLOW_CALLERS_AT: usize = 1 << 17;
 /// Callers are slowed and never blocked: one may hold something that the listener waits for.
 const CALLER_DELAY: Duration = Duration::from_millis(1);
 
-/// A key that has expired and been removed.
+/// A key, or a field of a hash, that has expired and been removed.
 #[derive(Clone)]
 pub struct Expired {
     db: DbIndex,
     key: Box<[u8]>,
+    field: Option<Box<[u8]>>,
     value: OwnedValue,
     deadline: Deadline,
 }
 
 impl Expired {
     pub(super) fn new(db: DbIndex, entry: Entry, deadline: Deadline) -> Expired {
-        Expired { db, key: entry.key().into(), value: entry.to_owned(), deadline }
+        Expired { db, key: entry.key().into(), field: None, value: entry.to_owned(), deadline }
+    }
+
+    pub(super) fn of_field(db: DbIndex, key: &[u8], field: &DeadField) -> Expired {
+        let (value, deadline) =
+            (OwnedValue::from_string(field.value().to_vec()), Deadline::at(field.deadline));
+        Expired { db, key: key.into(), field: Some(field.name().into()), value, deadline }
     }
 
     /// The index of its database.
@@ -45,12 +53,18 @@ impl Expired {
         &self.key
     }
 
-    /// The type that it held.
-    pub fn kind(&self) -> Kind {
-        self.value.kind()
+    /// The field's name, if it was a field that expired. A hash goes with its last field, and that is not
+    /// reported again.
+    pub fn field(&self) -> Option<&[u8]> {
+        self.field.as_deref()
     }
 
-    /// Its value, if that was a string.
+    /// The type that the key held.
+    pub fn kind(&self) -> Kind {
+        if self.field.is_some() { Kind::Hash } else { self.value.kind() }
+    }
+
+    /// The value of a string or of a field.
     pub fn value(&self) -> Option<&[u8]> {
         self.value.string().ok()
     }

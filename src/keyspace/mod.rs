@@ -12,6 +12,7 @@ mod coordinator;
 mod deadline;
 mod engine;
 mod evict;
+mod fields;
 mod journal;
 mod key;
 mod listener;

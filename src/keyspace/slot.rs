@@ -41,6 +41,13 @@ impl Edit {
         self.changed = true;
     }
 
+    #[inline]
+    pub(crate) fn raise_if(&mut self, changed: bool, event: Event) {
+        if changed {
+            self.raise(event);
+        }
+    }
+
     /// A change that is stored and logged but raises no event, as XACK's.
     pub(crate) fn quietly(&mut self) {
         self.changed = true;

@@ -65,6 +65,8 @@ pub struct ExpiryStats {
     pub expired_lazily: u64,
     /// Keys that a sweep removed.
     pub expired_actively: u64,
+    /// Fields of hashes that expired, whoever found them. The other counts leave them out.
+    pub expired_fields: u64,
     /// Removal minus deadline.
     pub lag: LagHistogram,
     /// How long ago the oldest work that still waits for a sweep fell due.
@@ -93,6 +95,7 @@ impl ExpiryStats {
     fn add(&mut self, shard: &ExpiryStats) {
         self.expired_lazily += shard.expired_lazily;
         self.expired_actively += shard.expired_actively;
+        self.expired_fields += shard.expired_fields;
         self.lag.counts.iter_mut().zip(&shard.lag.counts).for_each(|(sum, count)| *sum += count);
         self.behind = self.behind.max(shard.behind);
         self.sweep_time += shard.sweep_time;

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::changes::Finder;
+use super::fields::{FIELDS_PER_VISIT, Site};
 use super::shard::Shard;
 use super::{Deadline, Engine, Modes, Patience, Tick, Txn};
 use crate::raw;
@@ -37,9 +38,13 @@ impl Txn<'_> {
             && !scope.modes.intersects(Modes::HOLDING)
         {
             let Shard { tables, ledger } = shard;
+            let mut field_budget = FIELDS_PER_VISIT;
             tables[db].visit_due(limit, |table, place| {
-                scope.expire(table, ledger, db, place, Finder::Sweeper);
-                Deadline::NEVER
+                if table.entry(place).deadline() < limit {
+                    scope.expire(table, ledger, db, place, Finder::Sweeper);
+                    return Deadline::NEVER;
+                }
+                scope.sweep_fields(Site { table, ledger, db, place }, &mut field_budget)
             });
             if start.elapsed() >= SLICE {
                 break;

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use super::heap::{Handle, Heap};
 use crate::error::{Error, Result};
 use crate::keyspace::{Deadline, OwnedValue};
-use crate::value::{Collection, Hash, Kind, List, Object, Set, SortedSet, Stream};
+use crate::value::{Collection, Hash, Kind, List, Object, Set, SortedSet, Stored, Stream};
 
 pub(super) const PREFIX_BYTES: usize = 16;
 pub(super) const LONG_KEY: usize = Field::KEY_LEN.max() as usize;
@@ -140,7 +140,19 @@ impl<'a> Entry<'a> {
     /// When the sweeper must next visit it.
     #[inline(always)]
     pub(crate) fn due(&self) -> Deadline {
-        self.deadline
+        self.deadline.min(self.field_deadline())
+    }
+
+    /// The earliest deadline of a field, if it is a hash. Any other entry pays one test of its header.
+    #[inline(always)]
+    pub(crate) fn field_deadline(&self) -> Deadline {
+        let spilled_hash = (self.field(Field::KIND) == Kind::Hash as u32) & (self.field(Field::SPILLED) != 0);
+        if spilled_hash { self.unpacked_hash().and_then(Hash::next_deadline).into() } else { Deadline::NEVER }
+    }
+
+    #[inline]
+    pub(crate) fn unpacked_hash(&self) -> Option<&'a Hash> {
+        Hash::from_object(self.object()?)
     }
 
     /// The value, if it lives outside the entry.

@@ -55,6 +55,14 @@ impl<'a> LiveHash<'a> {
         (range.start as u64, self.hash.range(range).filter(move |field| self.shows(field)))
     }
 
+    /// A live field at random. The hash is walked only if nearly all its fields are dead.
+    pub(crate) fn random(self) -> Option<Field<'a>> {
+        const TRIES: usize = 100;
+        let tries = (0..TRIES).map_while(|_| fastrand::choice(0..self.hash.stored_len()));
+        let mut fields = tries.flat_map(|position| self.hash.range(position..position + 1));
+        fields.find(|field| self.shows(field)).or_else(|| self.iter().nth(fastrand::choice(0..self.len())?))
+    }
+
     /// Numbers the live fields from zero, for random picks. This walks the hash only if it holds dead fields.
     pub(crate) fn numbered(self) -> impl Fn(usize) -> Field<'a> {
         let listed: Option<Vec<_>> = (self.len() < self.hash.stored_len()).then(|| self.iter().collect());

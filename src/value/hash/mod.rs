@@ -33,6 +33,22 @@ pub(crate) struct Field<'a> {
     pub(crate) deadline: Option<i64>,
 }
 
+/// A field that has been taken out of its hash.
+pub(crate) struct DeadField {
+    pair: Pair,
+    pub(crate) deadline: i64,
+}
+
+impl DeadField {
+    pub(crate) fn name(&self) -> &[u8] {
+        self.pair.split().0
+    }
+
+    pub(crate) fn value(&self) -> &[u8] {
+        self.pair.split().1
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) enum Hash {
     Small(Packed),
@@ -168,11 +184,19 @@ impl Hash {
         }
     }
 
-    /// Removes the field with the earliest deadline if it is dead at `now`, and gives it with that deadline.
-    pub(crate) fn pop_dead(&mut self, now: i64) -> Option<(Pair, i64)> {
+    /// Removes a field if it is dead at `now`.
+    pub(crate) fn take_dead(&mut self, name: &[u8], now: i64) -> Option<DeadField> {
+        let Hash::Large(fields) = self else { return None };
+        let position = fields.table.position(name)?;
+        let deadline = fields.at(position).deadline.filter(|&deadline| now > deadline)?;
+        Some(DeadField { pair: fields.remove_at(position), deadline })
+    }
+
+    /// Removes the field with the earliest deadline if it is dead at `now`.
+    pub(crate) fn pop_dead(&mut self, now: i64) -> Option<DeadField> {
         let Hash::Large(fields) = self else { return None };
         let (deadline, position) = fields.deadlines.first().filter(|&(deadline, _)| now > deadline)?;
-        Some((fields.remove_at(position), deadline))
+        Some(DeadField { pair: fields.remove_at(position), deadline })
     }
 
     #[inline]

@@ -41,9 +41,9 @@ fn follows_the_model(variety: u64, longest: usize, percent_with_deadline: u8) ->
             2 => {
                 let due = hash.next_deadline().filter(|&deadline| now > deadline);
                 let popped = hash.pop_dead(now);
-                assert_eq!(popped.as_ref().map(|&(_, deadline)| deadline), due);
-                if let Some((pair, _)) = popped {
-                    assert_eq!(model.remove(pair.split().0), Some((pair.split().1.to_vec(), due)));
+                assert_eq!(popped.as_ref().map(|field| field.deadline), due);
+                if let Some(field) = popped {
+                    assert_eq!(model.remove(field.name()), Some((field.value().to_vec(), due)));
                 }
             }
             _ => {

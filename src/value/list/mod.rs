@@ -25,6 +25,13 @@ pub enum End {
     Back,
 }
 
+impl End {
+    /// Redis's word for it.
+    pub(crate) fn keyword(self) -> &'static str {
+        if self == End::Front { "LEFT" } else { "RIGHT" }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) enum List {
     Small(Packed),

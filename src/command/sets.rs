@@ -1,0 +1,220 @@
+//! Commands on sets.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use super::args::{ScanOptions, at_least};
+use super::picks::Picks;
+use super::{Call, Family, Handler, Keys, Outcome, Refusal, commands, is};
+use crate::keyspace::{Event, EventClass, OwnedValue};
+use crate::resp::Reply;
+use crate::value::{Element, Set};
+
+pub(super) const FAMILY: Family<Handler> = commands! { "set":
+    "sadd", -3, [WRITE DENYOOM FAST], Keys::FIRST, |call, reply| change_each(call, reply, Set::insert, SADD), "Adds members to a set.";
+    "srem", -3, [WRITE FAST], Keys::FIRST, |call, reply| change_each(call, reply, Set::remove, SREM), "Removes members from a set.";
+    "smove", 4, [WRITE FAST], Keys::FIRST_TWO, smove, "Moves a member from one set to another.";
+    "spop", -2, [WRITE FAST], Keys::FIRST, spop, "Takes members at random.";
+    "scard", 2, [READONLY FAST], Keys::FIRST, scard, "Counts a set's members.";
+    "sismember", 3, [READONLY FAST], Keys::FIRST, contains, "Tells whether a set has a member.";
+    "smismember", -3, [READONLY FAST], Keys::FIRST, smismember, "Tells which of several members a set has.";
+    "smembers", 2, [READONLY], Keys::FIRST, smembers, "Gives every member of a set.";
+    "srandmember", -2, [READONLY], Keys::FIRST, srandmember, "Gives members at random.";
+    "sscan", -3, [READONLY], Keys::FIRST, sscan, "Walks over a set, a few members at a time.";
+    "sinter", -2, [READONLY], Keys::ALL, |call, reply| combine(call, reply, intersection), "Gives the members that all the sets have.";
+    "sunion", -2, [READONLY], Keys::ALL, |call, reply| combine(call, reply, union), "Gives the members that any of the sets has.";
+    "sdiff", -2, [READONLY], Keys::ALL, |call, reply| combine(call, reply, difference), "Gives the members that only the first set has.";
+    "sinterstore", -3, [WRITE DENYOOM], Keys::ALL, |call, reply| store(call, reply, intersection), "Stores the members that all the sets have.";
+    "sunionstore", -3, [WRITE DENYOOM], Keys::ALL, |call, reply| store(call, reply, union), "Stores the members that any of the sets has.";
+    "sdiffstore", -3, [WRITE DENYOOM], Keys::ALL, |call, reply| store(call, reply, difference), "Stores the members that only the first set has.";
+    "sintercard", -3, [READONLY], Keys::Counted(1, 1), sintercard, "Counts the members that all the sets have.";
+};
+
+const SADD: Event = EventClass::Set.event("sadd");
+const SREM: Event = EventClass::Set.event("srem");
+
+#[inline]
+fn change_each(
+    call: &mut Call,
+    reply: &mut Reply,
+    change: impl Fn(&mut Set, &[u8]) -> bool,
+    event: Event,
+) -> Outcome {
+    let members = call.args_from(2);
+    reply.count(call.write(1).modify(|set: &mut Set, edit| {
+        let changed = members.filter(|member| change(set, member)).count();
+        edit.raise_if(changed > 0, event);
+        changed
+    })?);
+    Ok(())
+}
+
+fn smove(call: &mut Call, reply: &mut Reply) -> Outcome {
+    let member = call.args[3];
+    let found = call.write(1).collection::<Set>()?.map(|set| set.contains(member));
+    if found.is_some() {
+        call.write(2).collection::<Set>()?;
+    }
+    if found == Some(true) && call.args[1] != call.args[2] {
+        call.write(1).modify(|set: &mut Set, edit| edit.raise_if(set.remove(member), SREM))?;
+        call.write(2).modify(|set: &mut Set, edit| edit.raise_if(set.insert(member), SADD))?;
+    }
+    reply.flag(found == Some(true));
+    Ok(())
+}
+
+fn spop(call: &mut Call, reply: &mut Reply) -> Outcome {
+    let count = match call.args[2..] {
+        [] => None,
+        [count] => Some(at_least(0, count, Refusal::NOT_POSITIVE)?),
+        _ => return Err(Refusal::SYNTAX),
+    };
+    let (journaled, mut popped) = (call.txn.is_journaled(), Vec::new());
+    call.write(1).modify(|set: &mut Set, edit| {
+        let taken = count.unwrap_or(1).min(set.len());
+        match count {
+            Some(_) => reply.set(taken),
+            None if taken == 0 => reply.null(),
+            None => {}
+        }
+        for _ in 0..taken {
+            let position = fastrand::usize(..set.len());
+            let member = set.at(position);
+            reply.bulk(member);
+            popped.extend(journaled.then(|| member.to_vec()));
+            set.remove_at(position);
+        }
+        edit.raise_if(taken > 0, EventClass::Set.event("spop"));
+    })?;
+    if !popped.is_empty() {
+        call.log_each(&[b"SREM", call.args[1]], popped.iter().map(Vec::as_slice));
+    }
+    Ok(())
+}
+
+fn scard(call: &mut Call, reply: &mut Reply) -> Outcome {
+    reply.count(call.read_collection::<Set>(1)?.map_or(0, |set| set.len()));
+    Ok(())
+}
+
+fn contains(call: &mut Call, reply: &mut Reply) -> Outcome {
+    let members = call.args_from(2);
+    let set = call.read_collection::<Set>(1)?.unwrap_or_default();
+    members.for_each(|member| reply.flag(set.contains(member)));
+    Ok(())
+}
+
+fn smismember(call: &mut Call, reply: &mut Reply) -> Outcome {
+    reply.array(call.args.len() - 2);
+    contains(call, reply)
+}
+
+fn smembers(call: &mut Call, reply: &mut Reply) -> Outcome {
+    let set = call.read_collection::<Set>(1)?.unwrap_or_default();
+    reply.set(set.len());
+    set.iter().for_each(|member| reply.bulk(member));
+    Ok(())
+}
+
+fn srandmember(call: &mut Call, reply: &mut Reply) -> Outcome {
+    let picks = match call.args[2..] {
+        [] => None,
+        [count] => Some(Picks::parse(count)?),
+        _ => return Err(Refusal::SYNTAX),
+    };
+    let set = call.read_collection::<Set>(1)?.unwrap_or_default();
+    match picks {
+        Some(picks) => {
+            picks.reply(set.len(), false, reply, |position, reply| reply.bulk(set.at(position)))?
+        }
+        None => reply.bulk_or_null(fastrand::choice(0..set.len()).map(|position| set.at(position))),
+    }
+    Ok(())
+}
+
+fn sscan(call: &mut Call, reply: &mut Reply) -> Outcome {
+    let (cursor, args) = (ScanOptions::cursor(call.args[2])?, call.args_from(3));
+    let (start, mut next, mut found) = (reply.mark(), 0, 0);
+    if let Some(set) = call.read_collection::<Set>(1)? {
+        let options = ScanOptions::parse(args, |option, _| Err(ScanOptions::misplaced(option)))?;
+        let members;
+        (next, members) = set.scan(cursor, options.count);
+        found = members.filter(|member| options.matches(member)).map(|member| reply.bulk(member)).count();
+    }
+    ScanOptions::finish(reply, start, next, found);
+    Ok(())
+}
+
+type Members<'a> = Box<dyn Iterator<Item = Element<'a>> + 'a>;
+
+/// Gives each member of the result once. There is at least one set.
+type Operation = for<'a> fn(&'a mut [Cow<'_, Set>]) -> Members<'a>;
+
+fn intersection<'a>(sets: &'a mut [Cow<Set>]) -> Members<'a> {
+    sets.sort_by_key(|set| set.len());
+    let sets = &*sets;
+    Box::new(sets[0].iter().filter(|member| sets[1..].iter().all(|set| set.contains(member))))
+}
+
+fn union<'a>(sets: &'a mut [Cow<Set>]) -> Members<'a> {
+    let mut seen = Set::default();
+    Box::new(sets.iter().flat_map(|set| set.iter()).filter(move |member| seen.insert(member)))
+}
+
+fn difference<'a>(sets: &'a mut [Cow<Set>]) -> Members<'a> {
+    let (first, others) = (&sets[0], &sets[1..]);
+    // Asking each of many small sets about every member would be quadratic.
+    if others.iter().map(|set| set.len()).sum::<usize>() < first.len() * others.len().saturating_sub(1) / 2 {
+        let excluded: Set = others.iter().flat_map(|set| set.iter()).collect();
+        return Box::new(first.iter().filter(move |member| !excluded.contains(member)));
+    }
+    Box::new(first.iter().filter(|member| !others.iter().any(|set| set.contains(member))))
+}
+
+/// Shows `consume` the result of an operation on the sets at `keys`, where a missing one is empty.
+fn operate<R>(
+    call: &mut Call,
+    keys: Range<usize>,
+    operation: Operation,
+    consume: impl FnOnce(Members) -> R,
+) -> Outcome<R> {
+    let mut values = Vec::with_capacity(keys.len());
+    for key in keys {
+        let value = call.read(key).map(|entry| entry.to_owned());
+        values.push(value.unwrap_or_else(|| OwnedValue::from_collection(Set::default())));
+    }
+    let mut sets = values.iter().map(OwnedValue::collection::<Set>).collect::<Result<Vec<_>, _>>()?;
+    Ok(consume(operation(&mut sets)))
+}
+
+fn combine(call: &mut Call, reply: &mut Reply, operation: Operation) -> Outcome {
+    let start = reply.mark();
+    let len = operate(call, 1..call.args.len(), operation, |members| {
+        members.map(|member| reply.bulk(member)).count()
+    })?;
+    reply.insert(start, |reply| reply.set(len));
+    Ok(())
+}
+
+fn store(call: &mut Call, reply: &mut Reply, operation: Operation) -> Outcome {
+    let result: Set = operate(call, 2..call.args.len(), operation, |members| members.collect())?;
+    reply.count(result.len());
+    let event = EventClass::Set.event(call.spec.name);
+    call.write(1).put_collection(result, event);
+    Ok(())
+}
+
+fn sintercard(call: &mut Call, reply: &mut Reply) -> Outcome {
+    let keys = 2..2 + at_least(1, call.args[1], Refusal::NO_KEYS)?;
+    if keys.end > call.args.len() {
+        return Err(Refusal::new("ERR Number of keys can't be greater than number of args"));
+    }
+    let (mut args, mut limit) = (call.args_from(keys.end), 0);
+    while let Some(option) = args.next() {
+        let value = args.next().filter(|_| is(option, "limit")).ok_or(Refusal::SYNTAX)?;
+        limit = at_least(0, value, Refusal::new("ERR LIMIT can't be negative"))?;
+    }
+    let limit = if limit == 0 { usize::MAX } else { limit };
+    reply.count(operate(call, keys, intersection, |members| members.take(limit).count())?);
+    Ok(())
+}
