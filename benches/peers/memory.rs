@@ -21,7 +21,7 @@ fn growth(rig: &Rig, load: impl FnOnce(&Server) -> Result<()>) -> Result<f64> {
 
 pub fn per_key(rig: &Rig) -> Result<Vec<Figure>> {
     let payload = KEY_BYTES + u64::from(rig.options.value_bytes);
-    let overhead = growth(rig, |server| rig.load_strings(server))? - payload as f64;
+    let overhead = growth(rig, |server| rig.load_and_settle(server))? - payload as f64;
     Ok(vec![Figure::cost("bytes per key", overhead, Target::TimesPeer(2.0, Program::Valkey))])
 }
 

@@ -9,8 +9,8 @@ use crate::figure::{Figure, Target};
 use crate::server::{Program, Rig};
 use crate::traffic::{KEY, Run};
 
-/// Long enough for the peers to finish rehashing what was loaded.
-pub const SETTLING: Duration = Duration::from_secs(2);
+/// For background work that follows loading.
+pub const SETTLING: Duration = Duration::from_secs(1);
 
 pub fn get_and_set(rig: &Rig) -> Result<Vec<Figure>> {
     let server = rig.start_loaded("")?;
@@ -35,7 +35,8 @@ pub fn get_and_set(rig: &Rig) -> Result<Vec<Figure>> {
 }
 
 pub fn at_rest(rig: &Rig) -> Result<Vec<Figure>> {
-    let server = rig.start_loaded("")?;
+    let server = rig.start("")?;
+    rig.load_and_settle(&server)?;
     thread::sleep(SETTLING);
     let (start, before) = (Instant::now(), server.process.cpu()?);
     thread::sleep(Duration::from_secs(2));

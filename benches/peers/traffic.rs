@@ -70,6 +70,12 @@ impl Rig<'_> {
         })
     }
 
+    /// Loads the keys twice. Overwriting makes the peers finish rehashing, which idle they take many seconds over.
+    pub fn load_and_settle(&self, server: &Server) -> Result<()> {
+        self.load_strings(server)?;
+        self.load_strings(server)
+    }
+
     pub fn start_loaded(&self, settings: &str) -> Result<Server> {
         let server = self.start(settings)?;
         self.load_strings(&server)?;

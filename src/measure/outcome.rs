@@ -7,6 +7,9 @@ use serde::Serialize;
 use super::ledger::Tally;
 use super::timing::Durations;
 
+/// A key lives through the millisecond of its deadline, and lag counts from the deadline.
+const LAST_MILLISECOND: f64 = 1.0;
+
 pub(super) struct Sample {
     pub at: Duration,
     pub dead_keys: u64,
@@ -71,7 +74,7 @@ impl Outcome {
                 .filter(|_| any_died)
                 .map(|sample| (sample.at - *last_deadline).as_secs_f64()),
             reclaimed_percent: any_died.then(|| 100.0 * (died.keys - dead_at_end) as f64 / died.keys as f64),
-            lag_mean_ms: any_died.then(|| 1e3 * dead_time.sum::<f64>() / died.keys as f64),
+            lag_mean_ms: any_died.then(|| LAST_MILLISECOND + 1e3 * dead_time.sum::<f64>() / died.keys as f64),
             lag_p99_ms: None,
             requests_per_second: any_request.then(|| latencies.count() as f64 / counted_for.as_secs_f64()),
             latency_p50_ms: latency(50.0),
@@ -126,6 +129,6 @@ mod tests {
     fn keys_that_are_never_reclaimed_count_towards_the_lag_and_give_no_reclaim_time() {
         let outcome = storm(&[0, 1000, 500, 500]);
         assert_eq!((outcome.reclaim_seconds, outcome.reclaimed_percent), (None, Some(50.0)));
-        assert_eq!(outcome.lag_mean_ms.map(f64::round), Some(175.0));
+        assert_eq!(outcome.lag_mean_ms.map(f64::round), Some(176.0));
     }
 }

@@ -52,7 +52,8 @@ pub(super) fn page(results: &Results) -> Result<String> {
 {table}
 <p>{note}</p>
 <h2>Dead keys over time</h2>
-<p>Keys that are past their deadline and still held. A line ends when its run does.</p>
+<p>Keys that are past their deadline and still held. A line ends when its run does. A second plot, if there is one,
+is a close-up of the first.</p>
 {legend}
 {dead_keys}
 <h2>Request latency</h2>

@@ -1,5 +1,7 @@
 //! The report's plots, as SVG.
 
+use std::ops::Range;
+
 use anyhow::Result;
 use plotters::coord::Shift;
 use plotters::coord::ranged1d::{AsRangedCoord, ValueFormatter};
@@ -74,18 +76,33 @@ where
     })
 }
 
+/// The whole of the runs, then a close-up if those that reclaimed their keys are a mere spike in it.
 pub(super) fn dead_keys(runs: &[Outcome]) -> Result<String> {
-    let samples = || runs.iter().flat_map(|run| &run.observed.samples);
-    let end = samples().map(|sample| sample.at.as_secs_f64()).fold(0.1, f64::max);
-    let most = samples().map(|sample| sample.dead_keys as f64).fold(10.0, f64::max);
-    let axes =
-        Axes { x: 0.0..end, y: 0.0..most * 1.05, x_title: "seconds", y_title: "dead keys", x_tick: &tick };
-    lines(axes, runs, |run| {
-        let samples = &run.observed.samples;
-        let groups = samples.chunks(samples.len().div_ceil(MAX_POINTS).max(1));
-        let peaks = groups.filter_map(|group| group.iter().max_by_key(|sample| sample.dead_keys));
-        peaks.chain(samples.last()).map(|sample| (sample.at.as_secs_f64(), sample.dead_keys as f64)).collect()
-    })
+    let end_of = |run: &Outcome| run.observed.samples.last().map_or(0.0, |sample| sample.at.as_secs_f64());
+    let end = runs.iter().map(end_of).fold(0.1, f64::max);
+    let mut plots = dead_keys_during(runs, 0.0..end)?;
+    let with_dead = runs.iter().flat_map(|run| &run.observed.samples).filter(|sample| sample.dead_keys > 0);
+    let first = with_dead.map(|sample| sample.at.as_secs_f64()).fold(end, f64::min);
+    let last = runs.iter().filter(|run| run.reclaim_seconds.is_some()).map(end_of).fold(first, f64::max);
+    if last > first && last - first < end / 4.0 {
+        let margin = (last - first) / 10.0;
+        plots += &dead_keys_during(runs, first - margin..last + margin)?;
+    }
+    Ok(plots)
+}
+
+fn dead_keys_during(runs: &[Outcome], seconds: Range<f64>) -> Result<String> {
+    let points = |run: &Outcome| -> Vec<_> {
+        let all =
+            run.observed.samples.iter().map(|sample| (sample.at.as_secs_f64(), sample.dead_keys as f64));
+        let shown: Vec<_> = all.filter(|(time, _)| (seconds.start..=seconds.end).contains(time)).collect();
+        let groups = shown.chunks(shown.len().div_ceil(MAX_POINTS).max(1));
+        let peaks = groups.filter_map(|group| group.iter().max_by(|left, right| left.1.total_cmp(&right.1)));
+        peaks.chain(shown.last()).copied().collect()
+    };
+    let most = runs.iter().flat_map(points).map(|(_, keys)| keys).fold(10.0, f64::max);
+    let (x, y) = (seconds.clone(), 0.0..most * 1.05);
+    lines(Axes { x, y, x_title: "seconds", y_title: "dead keys", x_tick: &tick }, runs, points)
 }
 
 pub(super) fn latency(runs: &[Outcome]) -> Result<String> {

@@ -11,7 +11,7 @@ use crate::measure::keys::{KeyPicker, Popularity, Random};
 
 const KEY_BYTES: u16 = 16;
 const VALUE_BYTES: u32 = 32;
-const DEFAULT_KEYS: u32 = 1_000_000;
+const DEFAULT_KEYS: u32 = 2_000_000;
 const DEFAULT_DATA_BYTES: u32 = 300_000_000;
 /// When a storm breaks, in seconds; late enough for requests to be flowing.
 const STORM_AT: f64 = 0.2;

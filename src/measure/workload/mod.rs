@@ -49,7 +49,7 @@ pub(super) struct WorkloadOptions {
     /// Replay a CSV file instead: timestamp,key,key size,value size,client,operation,TTL
     #[arg(long, value_name = "FILE", conflicts_with_all = ["workload", "keys"])]
     trace: Option<PathBuf>,
-    /// Keys to load [default: 1000000, or fewer if their values are large]
+    /// Keys to load [default: 2000000, or fewer if their values are large]
     #[arg(long, value_parser = value_parser!(u32).range(1..=MAX_KEYS))]
     keys: Option<u32>,
     /// Databases to spread the keys over

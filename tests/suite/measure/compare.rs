@@ -50,7 +50,7 @@ fn a_trace_gives_a_table_and_a_self_contained_report_in_which_its_name_stays_tex
         "{table}"
     );
     let page = fs::read_to_string(report).unwrap();
-    assert_eq!(page.matches("<svg").count(), 3);
+    assert!(page.matches("<svg").count() >= 3);
     assert!(page.contains("&lt;script&gt;.csv") && !page.contains("<script") && !page.contains("src="));
 }
 
