@@ -5,6 +5,7 @@ mod glob;
 mod number;
 mod range;
 mod words;
+mod subsequence;
 
 pub(crate) use decimal::{DecimalError, add_decimal};
 pub(crate) use glob::{glob_matches, glob_matches_ignore_case};
@@ -13,3 +14,4 @@ pub(crate) use range::clamp_range;
 #[cfg(feature = "server")]
 pub(crate) use words::push_quoted;
 pub(crate) use words::split_words;
+pub(crate) use subsequence::{CommonRun, MAX_TABLE_BYTES, common_runs};
