@@ -1,5 +1,6 @@
 //! Reading arguments.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use super::{Outcome, Refusal};
@@ -52,6 +53,21 @@ pub(crate) fn timeout_ms(ms: i64, now: UnixMs) -> Outcome<Option<Duration>> {
         Ok(_) if now.checked_add(ms).is_none() => Err(Refusal::new("ERR timeout is out of range")),
         Ok(ms) => Ok((ms > 0).then(|| Duration::from_millis(ms))),
     }
+}
+
+/// Reads `numkeys key... END [COUNT count]` from `position` on, for LMPOP, ZMPOP and their blocking forms.
+pub(super) fn multi_pop_options<End>(
+    args: &[&[u8]],
+    position: usize,
+    parse_end: fn(&[u8]) -> Outcome<End>,
+) -> Outcome<(Range<usize>, End, usize)> {
+    let keys = position + 1..position + 1 + at_least(1, args[position], Refusal::NO_KEYS)?;
+    let mut args = Args(args.get(keys.end..).unwrap_or_default());
+    let (end, mut count) = (parse_end(args.value()?)?, 1);
+    if args.take_keyword("count") {
+        count = at_least(1, args.value()?, Refusal::new("ERR count should be greater than 0"))?;
+    }
+    args.next().map_or(Ok((keys, end, count)), |_| Err(Refusal::SYNTAX))
 }
 
 /// The arguments that are left, for reading options.

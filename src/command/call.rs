@@ -168,6 +168,11 @@ impl<'a, 'e> Call<'a, 'e> {
         self.txn.write(self.db, self.key(position))
     }
 
+    /// Asks to be run again when one of the arguments in `keys` holds a `kind`.
+    pub(super) fn wait_for(&mut self, kind: Kind, keys: Range<usize>, timeout: Option<Duration>) {
+        self.block = Some(Box::new(Block { keys, kind, timeout, retry_with: None, retry_when_gone: false }));
+    }
+
     /// See [`Txn::log`].
     pub(crate) fn log(&mut self, args: &[&[u8]]) {
         self.txn.log(self.db, args);

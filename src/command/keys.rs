@@ -1,7 +1,7 @@
 //! Commands on keys of any type, and on whole databases.
 
 use super::args::{ScanOptions, small_integer};
-use super::{Call, DATA_COMMANDS, Family, Handler, Keys, Outcome, Refusal, commands, is};
+use super::{Call, DATA_COMMANDS, Family, Handler, Keys, Outcome, Refusal, commands, is, sort};
 use crate::keyspace::{Cursor, DbIndex, Entry, Event, EventClass, Key};
 use crate::resp::Reply;
 use crate::text::{glob_matches, parse_i64};
@@ -31,6 +31,8 @@ pub(super) const FAMILY: Family<Handler> = commands! { "generic":
     "object|idletime", 3, [READONLY], SECOND, idletime, "Gives the seconds since a key was last used.";
     "object|freq", 3, [READONLY], SECOND, freq, "Gives a key's logarithmic count of uses.";
     "object|help", 2, [LOADING STALE], Keys::None, help, "Lists the subcommands.";
+    "sort", -2, [WRITE DENYOOM EXCLUSIVE], sort::KEYS, |call, reply| sort::sort(call, reply, true), "Sorts a list, set or sorted set, and perhaps stores the result.";
+    "sort_ro", -2, [READONLY EXCLUSIVE], Keys::FIRST, |call, reply| sort::sort(call, reply, false), "Sorts a list, set or sorted set.";
 };
 
 fn count(call: &mut Call, reply: &mut Reply, mut counts: impl FnMut(&mut Call, usize) -> bool) -> Outcome {

@@ -1,11 +1,10 @@
 //! Commands that take elements off lists. A blocking one is logged as the plain command that it amounted to.
 
 use std::ops::Range;
-use std::time::Duration;
 
-use super::args::{at_least, timeout_seconds};
+use super::args::{at_least, multi_pop_options, timeout_seconds};
 use super::lists::push_event;
-use super::{Block, Call, Family, Handler, Keys, Outcome, Refusal, commands, is};
+use super::{Call, Family, Handler, Keys, Outcome, Refusal, commands, is};
 use crate::keyspace::{Event, EventClass};
 use crate::resp::Reply;
 use crate::value::{End, Kind, List};
@@ -105,42 +104,25 @@ fn pop_first(
     Ok(false)
 }
 
-fn wait_for(call: &mut Call, keys: Range<usize>, timeout: Option<Duration>) {
-    call.block =
-        Some(Box::new(Block { keys, kind: Kind::List, timeout, retry_with: None, retry_when_gone: false }));
-}
-
 fn blocking_pop(call: &mut Call, reply: &mut Reply, end: End) -> Outcome {
     let keys = 1..call.args.len() - 1;
     let timeout = timeout_seconds(call.args[keys.end], call.txn.now())?;
     if !pop_first(call, reply, keys.clone(), end, None)? {
-        wait_for(call, keys, timeout);
+        call.wait_for(Kind::List, keys, timeout);
     }
     Ok(())
 }
 
-/// Reads `numkeys key... LEFT|RIGHT [COUNT count]` from `position` on.
-fn multi_pop_options(call: &Call, position: usize) -> Outcome<(Range<usize>, End, usize)> {
-    let key_count = at_least(1, call.args[position], Refusal::NO_KEYS)?;
-    let keys = position + 1..position + 1 + key_count;
-    let mut args = call.args_from(keys.end);
-    let (end, mut count) = (end(args.value()?)?, 1);
-    if args.take_keyword("count") {
-        count = at_least(1, args.value()?, Refusal::new("ERR count should be greater than 0"))?;
-    }
-    args.next().map_or(Ok((keys, end, count)), |_| Err(Refusal::SYNTAX))
-}
-
 fn lmpop(call: &mut Call, reply: &mut Reply) -> Outcome {
-    let (keys, end, count) = multi_pop_options(call, 1)?;
+    let (keys, end, count) = multi_pop_options(call.args, 1, end)?;
     pop_first(call, reply, keys, end, Some(count)).map(drop)
 }
 
 fn blmpop(call: &mut Call, reply: &mut Reply) -> Outcome {
-    let (keys, end, count) = multi_pop_options(call, 2)?;
+    let (keys, end, count) = multi_pop_options(call.args, 2, end)?;
     let timeout = timeout_seconds(call.args[1], call.txn.now())?;
     if !pop_first(call, reply, keys.clone(), end, Some(count))? {
-        wait_for(call, keys, timeout);
+        call.wait_for(Kind::List, keys, timeout);
     }
     Ok(())
 }
@@ -171,7 +153,7 @@ fn blocking_move(call: &mut Call, reply: &mut Reply, (from, to): (End, End)) -> 
     if lmove(call, reply, (from, to))? {
         call.log(&[b"LMOVE", args[1], args[2], from.keyword().as_bytes(), to.keyword().as_bytes()]);
     } else {
-        wait_for(call, 1..2, timeout);
+        call.wait_for(Kind::List, 1..2, timeout);
     }
     Ok(())
 }

@@ -5,16 +5,21 @@
 //! commands that concern connections to the same kind of [`Table`].
 
 pub(crate) mod args;
+mod bitmaps;
 mod call;
 mod expiry;
 mod field_expiry;
 mod hashes;
+mod hyperloglog;
 mod keys;
+mod lcs;
 mod list_pops;
 mod lists;
 mod picks;
 mod refusal;
 mod sets;
+mod sort;
+mod sorted_sets;
 mod spec;
 mod streams;
 mod strings;
@@ -38,6 +43,9 @@ pub(crate) const FAMILIES: &[Family<Handler>] = &[
     field_expiry::FAMILY,
     sets::FAMILY,
     streams::FAMILY,
+    sorted_sets::FAMILY,
+    bitmaps::FAMILY,
+    hyperloglog::FAMILY,
 ];
 
 /// The data commands alone, for the library and for replaying a log.

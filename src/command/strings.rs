@@ -30,6 +30,7 @@ pub(super) const FAMILY: Family<Handler> = commands! { "string":
     "getrange", 4, [READONLY], Keys::FIRST, getrange, "Gives a part of a string.";
     "substr", 4, [READONLY], Keys::FIRST, getrange, "The old name of GETRANGE.";
     "setrange", 4, [WRITE DENYOOM], Keys::FIRST, setrange, "Overwrites a part of a string.";
+    "lcs", -3, [READONLY], Keys::FIRST_TWO, super::lcs::lcs, "Finds the longest subsequence that two strings share.";
 };
 
 #[inline(always)]

@@ -56,6 +56,20 @@ impl Deref for Element<'_> {
     }
 }
 
+impl PartialEq for Element<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        **self == **other
+    }
+}
+
+impl Eq for Element<'_> {}
+
+impl std::hash::Hash for Element<'_> {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        (**self).hash(state);
+    }
+}
+
 impl AsRef<[u8]> for Element<'_> {
     #[inline]
     fn as_ref(&self) -> &[u8] {

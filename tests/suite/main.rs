@@ -1,7 +1,9 @@
 //! Tests that use Ebbtide as its users do: through the public API and over the wire.
 
+mod bitmaps;
 mod expiry_cases;
 mod measure;
 mod peers;
+mod sorted_sets;
 mod streams;
 mod support;

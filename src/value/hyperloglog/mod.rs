@@ -43,12 +43,19 @@ fn is_dense(counter: &[u8]) -> Result<bool, Fault> {
     }
 }
 
-/// A counter that has seen nothing.
-pub(crate) fn empty() -> Vec<u8> {
-    let mut counter = [MAGIC, &[SPARSE], &[0; HEADER_BYTES - ENCODING_AT - 1]].concat();
-    sparse::push_run(&mut counter, 0, REGISTERS);
-    counter[HEADER_BYTES - 1] = STALE;
-    counter
+/// Checks the header and the length.
+pub(crate) fn validate(counter: &[u8]) -> Result<(), Fault> {
+    is_dense(counter).map(drop)
+}
+
+/// Makes a missing key's empty string a counter that has seen nothing.
+pub(crate) fn start_if_empty(counter: &mut Vec<u8>) {
+    if counter.is_empty() {
+        counter.extend_from_slice(MAGIC);
+        counter.resize(HEADER_BYTES, 0);
+        (counter[ENCODING_AT], counter[HEADER_BYTES - 1]) = (SPARSE, STALE);
+        sparse::push_run(counter, 0, REGISTERS);
+    }
 }
 
 /// What one element contributes: a register, and the least value that it must have.
@@ -96,7 +103,7 @@ fn make_dense(counter: &mut Vec<u8>) -> Result<(), Fault> {
 
 /// The estimate in the header, if nothing was added since it was stored.
 pub(crate) fn cached_estimate(counter: &[u8]) -> Result<Option<u64>, Fault> {
-    is_dense(counter)?;
+    validate(counter)?;
     let cache = counter[CACHE_AT..].first_chunk().filter(|_| counter[HEADER_BYTES - 1] & STALE == 0);
     Ok(cache.copied().map(u64::from_le_bytes))
 }

@@ -3,7 +3,8 @@ use std::ops::Range;
 use super::*;
 
 fn counter_of(numbers: Range<u32>) -> Vec<u8> {
-    let mut counter = empty();
+    let mut counter = Vec::new();
+    start_if_empty(&mut counter);
     for number in numbers {
         record(&mut counter, Observation::of(number.to_string().as_bytes())).unwrap();
     }
@@ -21,7 +22,7 @@ fn both_forms_hold_the_highest_value_seen_by_each_register() {
     let mut rng = fastrand::Rng::new();
     println!("seed {}", rng.get_seed());
     for (crowded_into, ends_dense) in [(40, false), (REGISTERS, true)] {
-        let (mut counter, mut model) = (empty(), [0; REGISTERS]);
+        let (mut counter, mut model) = (counter_of(0..0), [0; REGISTERS]);
         for step in 0..3000 {
             let seen = Observation { index: REGISTERS - 1 - rng.usize(..crowded_into), value: rng.u8(1..4) };
             assert_eq!(is_news(&counter, seen), Ok(model[seen.index] < seen.value));

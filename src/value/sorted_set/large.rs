@@ -4,29 +4,17 @@
 //! only to break a tie. The table is dense: removal moves its last member into the gap, and the tree is
 //! told the new index.
 
-use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
-
-use indexmap::IndexMap;
-use indexmap::map::RawEntryApiV1;
-use indexmap::map::raw_entry_v1::RawEntryMut;
-use smallvec::SmallVec;
 
 use super::Scored;
 use super::rank_tree::{self, Item, RankTree};
 
-/// Members up to this long need no allocation of their own.
-const INLINE_BYTES: usize = 16;
-
-type Member = SmallVec<[u8; INLINE_BYTES]>;
-type Table = IndexMap<Member, f64, RandomState>;
+type Table = crate::value::table::Table<f64>;
 
 #[derive(Clone, Default)]
 pub(super) struct Large {
     table: Table,
     order: RankTree,
-    /// The total length of the members that have allocations.
-    spilled_bytes: usize,
 }
 
 impl Large {
@@ -35,16 +23,16 @@ impl Large {
     }
 
     pub(super) fn heap_bytes(&self) -> usize {
-        // Beside each pair the table keeps its hash, its index and a control byte.
-        const SLOT_BYTES: usize = size_of::<(Member, f64)>() + 2 * size_of::<usize>() + 1;
-        size_of::<Self>()
-            + self.table.capacity() * SLOT_BYTES
-            + self.len() * rank_tree::TYPICAL_BYTES_PER_ITEM
-            + self.spilled_bytes
+        size_of::<Self>() + self.table.heap_bytes() + self.len() * rank_tree::TYPICAL_BYTES_PER_ITEM
     }
 
     pub(super) fn score(&self, member: &[u8]) -> Option<f64> {
-        self.table.get(member).copied()
+        self.table.position(member).map(|index| *self.table.extra(index))
+    }
+
+    /// The indexes that one step of a scan visits. Their start is the next cursor.
+    pub(super) fn scan_range(&self, cursor: u64, count: usize) -> Range<usize> {
+        self.table.scan_range(cursor, count)
     }
 
     #[inline]
@@ -53,8 +41,8 @@ impl Large {
     }
 
     pub(super) fn rank(&self, member: &[u8]) -> Option<(usize, f64)> {
-        let (index, _, &score) = self.table.get_full(member)?;
-        Some((self.order.count_before(precedes(&self.table, index)), score))
+        let index = self.table.position(member)?;
+        Some((self.order.count_before(precedes(&self.table, index)), *self.table.extra(index)))
     }
 
     pub(super) fn count_by_score(&self, before: impl Fn(f64) -> bool) -> usize {
@@ -75,25 +63,23 @@ impl Large {
         member: &[u8],
         decide: impl FnOnce(Option<f64>) -> Option<f64>,
     ) -> Option<f64> {
-        let hash = self.table.hasher().hash_one(member);
-        let entry = self.table.raw_entry_mut_v1().from_key_hashed_nocheck(hash, member);
-        let old = if let RawEntryMut::Occupied(found) = &entry { Some(*found.get()) } else { None };
+        let found = self.table.position(member);
+        let old = found.map(|index| *self.table.extra(index));
         let Some(score) = decide(old) else { return old };
-        let index = entry.index();
-        if let RawEntryMut::Vacant(vacancy) = entry {
-            vacancy.insert_hashed_nocheck(hash, Member::from_slice(member), score);
-            self.spilled_bytes += spilled_bytes(member);
-        } else {
-            self.order.remove(precedes(&self.table, index));
-            self.table[index] = score;
-        }
-        let item = Item { score, index: index.try_into().expect("a collection has fewer than 2^32 members") };
-        self.order.insert(item, precedes(&self.table, index));
+        let index = match found {
+            Some(index) => {
+                self.order.remove(precedes(&self.table, index));
+                *self.table.extra_mut(index) = score;
+                index
+            }
+            None => self.table.insert(member, b"", score).0,
+        };
+        self.order.insert(Item { score, index: index as u32 }, precedes(&self.table, index));
         old
     }
 
     pub(super) fn remove(&mut self, member: &[u8]) -> bool {
-        self.table.get_index_of(member).map(|index| self.remove_index(index)).is_some()
+        self.table.position(member).map(|index| self.remove_index(index)).is_some()
     }
 
     pub(super) fn remove_range(&mut self, ranks: Range<usize>) {
@@ -104,23 +90,18 @@ impl Large {
     }
 
     fn remove_index(&mut self, index: usize) {
-        self.spilled_bytes -= spilled_bytes(self.pick(index).0);
         self.order.remove(precedes(&self.table, index));
         let last = self.len() - 1;
         if index != last {
             self.order.reindex(precedes(&self.table, last), index as u32);
         }
-        self.table.swap_remove_index(index);
-        if self.len() < self.table.capacity() / 8 {
-            self.table.shrink_to(2 * self.len());
-        }
+        self.table.swap_remove(index);
     }
 }
 
 #[inline]
 fn scored_at(table: &Table, index: usize) -> Scored<'_> {
-    let (member, &score) = table.get_index(index).expect("the tree holds the table's indexes");
-    (member, score)
+    (table.pair(index).0, *table.extra(index))
 }
 
 /// Tells whether an item comes before the table's member at `index`.
@@ -134,10 +115,6 @@ fn precedes(table: &Table, index: usize) -> impl Fn(Item) -> bool + Copy {
             item.score < score
         }
     }
-}
-
-fn spilled_bytes(member: &[u8]) -> usize {
-    if member.len() > INLINE_BYTES { member.len() } else { 0 }
 }
 
 impl<'a> FromIterator<Scored<'a>> for Large {

@@ -152,11 +152,9 @@ impl SortedSet {
             self.iter().for_each(visit);
             return 0;
         };
-        // Removal only moves a member to a lower index, so walking downwards misses none.
-        let end = if cursor == 0 { large.len() } else { cursor.min(large.len() as u64) as usize };
-        let start = end.saturating_sub(count.max(1));
-        (start..end).map(|index| large.pick(index)).for_each(visit);
-        start as u64
+        let indexes = large.scan_range(cursor, count);
+        indexes.clone().map(|index| large.pick(index)).for_each(visit);
+        indexes.start as u64
     }
 }
 

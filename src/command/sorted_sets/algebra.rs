@@ -1,0 +1,210 @@
+//! Unions, intersections and differences. A plain set counts as a sorted set whose scores are all 1.
+
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
+
+use super::{Layout, Side, event};
+use crate::command::args::at_least;
+use crate::command::{Args, Call, Outcome, Refusal, integer, is};
+use crate::keyspace::OwnedValue;
+use crate::resp::Reply;
+use crate::text::parse_f64;
+use crate::value::{Element, Kind, Set, SortedSet};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Operation {
+    Union,
+    Intersection,
+    Difference,
+}
+
+type Scored<'a> = (Element<'a>, f64);
+
+enum Members<'a> {
+    Sorted(Cow<'a, SortedSet>),
+    Plain(Cow<'a, Set>),
+}
+
+struct Source<'a> {
+    members: Members<'a>,
+    weight: f64,
+}
+
+impl<'a> Source<'a> {
+    fn new(value: &'a Option<OwnedValue>) -> Outcome<Self> {
+        let members = match value {
+            Some(value) if value.kind() == Kind::Set => Members::Plain(value.collection()?),
+            Some(value) => Members::Sorted(value.collection()?),
+            None => Members::Sorted(Cow::default()),
+        };
+        Ok(Source { members, weight: 1.0 })
+    }
+
+    fn len(&self) -> usize {
+        match &self.members {
+            Members::Sorted(set) => set.len(),
+            Members::Plain(set) => set.len(),
+        }
+    }
+
+    /// Weighted, and so perhaps NaN.
+    fn score(&self, member: &[u8]) -> Option<f64> {
+        match &self.members {
+            Members::Sorted(set) => set.score(member).map(|score| score * self.weight),
+            Members::Plain(set) => set.contains(member).then_some(self.weight),
+        }
+    }
+
+    /// With weighted scores.
+    fn iter(&self) -> Box<dyn Iterator<Item = Scored<'_>> + '_> {
+        let weighted = |(member, score)| (Element::Borrowed(member), nan_as_zero(score * self.weight));
+        match &self.members {
+            Members::Sorted(set) => Box::new(set.iter().map(weighted)),
+            Members::Plain(set) => Box::new(set.iter().map(|member| (member, self.weight))),
+        }
+    }
+}
+
+fn nan_as_zero(score: f64) -> f64 {
+    if score.is_nan() { 0.0 } else { score }
+}
+
+type Aggregate = fn(f64, f64) -> f64;
+
+const SUM: Aggregate = |total, score| nan_as_zero(total + score);
+const AGGREGATES: [(&str, Aggregate); 3] = [("sum", SUM), ("min", f64::min), ("max", f64::max)];
+
+/// The values of the keys that are counted at `position`, and the arguments after them.
+fn read_values<'a>(call: &mut Call<'a, '_>, position: usize) -> Outcome<(Vec<Option<OwnedValue>>, Args<'a>)> {
+    let count = integer(call.args[position])?;
+    if count < 1 {
+        let name = call.spec.name;
+        return Err(Refusal::err(format_args!("at least 1 input key is needed for '{name}' command")));
+    }
+    let keys = position + 1..(position + 1).saturating_add(count as usize);
+    let options = Args(call.args.get(keys.end..).ok_or(Refusal::SYNTAX)?);
+    Ok((keys.map(|key| call.read(key).map(|entry| entry.to_owned())).collect(), options))
+}
+
+/// An operation with its sources and options.
+struct Recipe<'a> {
+    operation: Operation,
+    sources: Vec<Source<'a>>,
+    aggregate: Aggregate,
+}
+
+impl<'a> Recipe<'a> {
+    fn new(operation: Operation, values: &'a [Option<OwnedValue>]) -> Outcome<Self> {
+        Ok(Recipe {
+            operation,
+            sources: values.iter().map(Source::new).collect::<Outcome<_>>()?,
+            aggregate: SUM,
+        })
+    }
+
+    /// Reads WEIGHTS or AGGREGATE, and refuses any other option.
+    fn take_option(&mut self, option: &[u8], args: &mut Args) -> Outcome {
+        if self.operation == Operation::Difference {
+            return Err(Refusal::SYNTAX);
+        }
+        if is(option, "weights") && args.0.len() >= self.sources.len() {
+            for (source, weight) in self.sources.iter_mut().zip(args) {
+                source.weight = parse_f64(weight).ok_or(Refusal::new("ERR weight value is not a float"))?;
+            }
+            return Ok(());
+        }
+        let name = args.next().filter(|_| is(option, "aggregate")).ok_or(Refusal::SYNTAX)?;
+        (_, self.aggregate) = *AGGREGATES.iter().find(|(known, _)| is(name, known)).ok_or(Refusal::SYNTAX)?;
+        Ok(())
+    }
+
+    /// The result in order.
+    fn evaluate(&mut self) -> Vec<Scored<'_>> {
+        let mut result = match self.operation {
+            Operation::Union => self.union(),
+            Operation::Intersection => self.intersection().collect(),
+            Operation::Difference => self.difference(),
+        };
+        // Adding zero turns negative zero, which would sort apart, into zero.
+        result.iter_mut().for_each(|(_, score)| *score += 0.0);
+        result.sort_unstable_by(|left, right| {
+            left.1.total_cmp(&right.1).then_with(|| left.0[..].cmp(&right.0))
+        });
+        result
+    }
+
+    fn union(&mut self) -> Vec<Scored<'_>> {
+        // Valkey adds in this order, and the order decides how a sum rounds.
+        self.sources.sort_by_key(Source::len);
+        let mut totals = HashMap::with_capacity(self.sources.last().map_or(0, Source::len));
+        for (member, score) in self.sources.iter().flat_map(Source::iter) {
+            totals
+                .entry(member)
+                .and_modify(|total| *total = (self.aggregate)(*total, score))
+                .or_insert(score);
+        }
+        totals.into_iter().collect()
+    }
+
+    fn intersection(&mut self) -> impl Iterator<Item = Scored<'_>> {
+        self.sources.sort_by_key(Source::len);
+        let (smallest, others, aggregate) = (&self.sources[0], &self.sources[1..], self.aggregate);
+        smallest.iter().filter_map(move |(member, score)| {
+            let total =
+                others.iter().try_fold(score, |total, other| Some(aggregate(total, other.score(&member)?)));
+            Some((member, total?))
+        })
+    }
+
+    fn difference(&self) -> Vec<Scored<'_>> {
+        let (first, others) = (&self.sources[0], &self.sources[1..]);
+        // Asking every other set about every member is the slower way when they are many and small.
+        if first.len().saturating_mul(others.len()) <= 2 * others.iter().map(Source::len).sum::<usize>() {
+            let is_alone = |member: &[u8]| others.iter().all(|other| other.score(member).is_none());
+            return first.iter().filter(|(member, _)| is_alone(member)).collect();
+        }
+        let unwanted: HashSet<_> = others.iter().flat_map(Source::iter).map(|(member, _)| member).collect();
+        first.iter().filter(|(member, _)| !unwanted.contains(member)).collect()
+    }
+}
+
+pub(super) fn combine(call: &mut Call, reply: &mut Reply, operation: Operation) -> Outcome {
+    let (values, mut args) = read_values(call, 1)?;
+    let (mut recipe, mut with_scores) = (Recipe::new(operation, &values)?, false);
+    while let Some(option) = args.next() {
+        if is(option, "withscores") {
+            with_scores = true;
+        } else {
+            recipe.take_option(option, &mut args)?;
+        }
+    }
+    Layout::of(reply, with_scores).write(reply, recipe.evaluate().into_iter(), Side::Low);
+    Ok(())
+}
+
+pub(super) fn combine_and_store(call: &mut Call, reply: &mut Reply, operation: Operation) -> Outcome {
+    // The sources are let go before the write, so that one that is replaced is freed in the background.
+    let result: SortedSet = {
+        let (values, mut args) = read_values(call, 2)?;
+        let mut recipe = Recipe::new(operation, &values)?;
+        while let Some(option) = args.next() {
+            recipe.take_option(option, &mut args)?;
+        }
+        recipe.evaluate().iter().map(|(member, score)| (&member[..], *score)).collect()
+    };
+    reply.count(result.len());
+    let stored = event(call.spec.name);
+    call.write(1).put_collection(result, stored);
+    Ok(())
+}
+
+pub(super) fn zintercard(call: &mut Call, reply: &mut Reply) -> Outcome {
+    let (values, mut args) = read_values(call, 1)?;
+    let (mut recipe, mut limit) = (Recipe::new(Operation::Intersection, &values)?, 0);
+    while let Some(option) = args.next() {
+        let value = args.next().filter(|_| is(option, "limit")).ok_or(Refusal::SYNTAX)?;
+        limit = at_least(0, value, Refusal::new("ERR LIMIT can't be negative"))?;
+    }
+    reply.count(recipe.intersection().take(if limit == 0 { usize::MAX } else { limit }).count());
+    Ok(())
+}
