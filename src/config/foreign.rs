@@ -35,12 +35,12 @@ const WITHOUT_EFFECT: &str = "
     hide-user-data-from-log=yes hll-sparse-max-bytes=3000 hz=10 ignore-warnings import-mode=no
     io-threads-always-active io-threads-do-reads io-threads=1 jemalloc-bg-thread=yes
     key-memory-histograms=no latency-monitor-threshold=0 lazyfree-lazy-eviction=yes lazyfree-lazy-expire=yes
-    lazyfree-lazy-server-del=yes lazyfree-lazy-user-del=yes lazyfree-lazy-user-flush=yes lfu-decay-time=1
-    lfu-log-factor=10 list-compress-depth=0 list-max-listpack-size=-2 list-max-ziplist-entries
+    lazyfree-lazy-server-del=yes lazyfree-lazy-user-del=yes lazyfree-lazy-user-flush=yes
+    list-compress-depth=0 list-max-listpack-size=-2 list-max-ziplist-entries
     list-max-ziplist-size=-2 list-max-ziplist-value locale-collate log-timestamp-format=legacy lookahead=16
     lua-enable-deprecated-api lua-enable-insecure-api lua-replicate-commands
     max-new-connections-per-cycle=10 max-new-tls-connections-per-cycle=1 maxmemory-eviction-tenacity=10
-    maxmemory-samples=5 min-io-threads-avoid-copy-reply min-string-size-avoid-copy-reply
+    min-io-threads-avoid-copy-reply min-string-size-avoid-copy-reply
     min-string-size-avoid-copy-reply-threaded mptcp=no no-appendfsync-on-rewrite=no oom-score-adj-values
     oom-score-adj=no prefetch-batch-max-size=16 proc-title-template propagation-error-behavior=ignore
     rdb-del-sync-files=no rdb-save-incremental-fsync=yes rdb-version-check=strict rdbchecksum=yes

@@ -57,6 +57,12 @@ settings! {
         maxmemory: u64 = "0", Size(0), Live;
         /// Which live keys make room at the limit, once no dead key is left.
         maxmemory_policy: EvictionPolicy = "noeviction", POLICIES, Live;
+        /// More samples make eviction more exact and slower.
+        maxmemory_samples: u32 = "5", Integer(1, 64), Live;
+        /// The higher, the more uses it takes to raise a key's frequency count.
+        lfu_log_factor: u32 = "10", COUNT, Live;
+        /// Minutes without use in which a key's frequency count falls by one; 0 is never.
+        lfu_decay_time: u32 = "1", COUNT, Live;
     }
     "Access and limits" {
         /// The password that clients must give with AUTH or HELLO.

@@ -4,56 +4,28 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::changes::Finder;
-use super::{Engine, UnixMs};
-
-/// Exact below twice this, then this many steps for each doubling.
-const STEPS: u64 = 4;
-/// The last takes everything from about two weeks.
-const LAG_BUCKETS: usize = 116;
+use super::{Engine, Histogram, UnixMs};
 
 /// How long after their deadlines keys were removed. Exact to 7 ms, then within a quarter.
 ///
 /// A key lives through the millisecond of its deadline, so the least lag is 1 ms.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct LagHistogram {
-    counts: [u64; LAG_BUCKETS],
-}
-
-impl Default for LagHistogram {
-    fn default() -> LagHistogram {
-        LagHistogram { counts: [0; LAG_BUCKETS] }
-    }
-}
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct LagHistogram(Histogram);
 
 impl LagHistogram {
-    #[inline]
-    fn record(&mut self, lag_ms: u64) {
-        let doublings = (lag_ms / STEPS).max(1).ilog2();
-        self.counts
-            [((u64::from(doublings) * STEPS + (lag_ms >> doublings)) as usize).min(LAG_BUCKETS - 1)] += 1;
-    }
-
     /// The greatest lag that each bucket takes and its count, from the least lag up, leaving out empty ones.
     pub fn buckets(&self) -> impl Iterator<Item = (Duration, u64)> {
-        (0u64..).zip(self.counts).filter(|&(_, count)| count > 0).map(|(bucket, count)| {
-            let doublings = (bucket / STEPS).saturating_sub(1);
-            (Duration::from_millis(((bucket - doublings * STEPS + 1) << doublings) - 1), count)
-        })
+        self.0.buckets().map(|(lag_ms, count)| (Duration::from_millis(lag_ms), count))
     }
 
     /// How many removals it holds.
     pub fn count(&self) -> u64 {
-        self.counts.iter().sum()
+        self.0.count()
     }
 
     /// A lag that the share `quantile` (0 to 1) of removals did not exceed. Zero if there were none.
     pub fn quantile(&self, quantile: f64) -> Duration {
-        let mut wanted = (self.count() as f64 * quantile.min(1.0)).ceil() as u64;
-        let reached = |&(_, count): &(Duration, u64)| {
-            wanted = wanted.saturating_sub(count);
-            wanted == 0
-        };
-        self.buckets().find(reached).map_or(Duration::ZERO, |(lag, _)| lag)
+        Duration::from_millis(self.0.quantile(quantile))
     }
 }
 
@@ -89,14 +61,14 @@ impl ExpiryStats {
             Finder::Access => self.expired_lazily += 1,
             Finder::Sweeper => self.expired_actively += 1,
         }
-        self.lag.record(lag_ms.max(0) as u64);
+        self.lag.0.record(lag_ms.max(0) as u64);
     }
 
     fn add(&mut self, shard: &ExpiryStats) {
         self.expired_lazily += shard.expired_lazily;
         self.expired_actively += shard.expired_actively;
         self.expired_fields += shard.expired_fields;
-        self.lag.counts.iter_mut().zip(&shard.lag.counts).for_each(|(sum, count)| *sum += count);
+        self.lag.0.add(&shard.lag.0);
         self.behind = self.behind.max(shard.behind);
         self.sweep_time += shard.sweep_time;
     }
@@ -219,7 +191,7 @@ mod tests {
     fn a_quantile_is_never_below_the_lag_and_at_most_a_quarter_above() {
         for lag_ms in (0..5000).chain([86_400_000]) {
             let mut histogram = LagHistogram::default();
-            histogram.record(lag_ms);
+            histogram.0.record(lag_ms);
             let reported = histogram.quantile(0.99).as_millis() as u64;
             assert!((lag_ms..=lag_ms + lag_ms / 4).contains(&reported), "{lag_ms} reported as {reported}");
         }

@@ -7,16 +7,13 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::client::Client;
+use super::limits::{self, Load, Verdict, Watchdog};
 use super::output::Output;
 use super::pipeline::{Pipeline, Stop};
 use super::session::{Park, Session};
 use super::stream::Stream;
 use super::worker::{Buffers, Worker};
 use crate::resp::{Parser, Reply};
-
-/// With this much output waiting, a client's requests wait too. Its input is still read, since a client may
-/// send a whole pipeline before it reads any reply.
-const OUTPUT_PAUSE_BYTES: usize = 8 << 20;
 
 /// What the worker does with a connection after its turn.
 pub(super) enum Next {
@@ -54,6 +51,7 @@ pub(super) struct Connection {
     parser: Parser,
     input: Input,
     output: Output,
+    watchdog: Watchdog,
     /// The socket may hold more, or its end.
     pub(super) readable: bool,
     /// The peer has finished sending, so a short read does not mean that nothing follows.
@@ -69,6 +67,7 @@ impl Connection {
             parser: Parser::default(),
             input: Input::default(),
             output: Output::default(),
+            watchdog: Watchdog::default(),
             readable: false,
             hung_up: false,
             at_end: false,
@@ -84,24 +83,24 @@ impl Connection {
             return Ok(Next::Close);
         }
         let received = if self.readable { self.receive(&mut buffers.input)? } else { 0 };
-        let stop = self.run(worker, &buffers.input[..received], reply);
+        let pause_bytes = limits::output_pause_bytes(&worker.config());
+        let stop = self.run(worker, &buffers.input[..received], reply, pause_bytes);
+        let unsent = self.output.len() + reply.len();
         self.output.send(&self.stream, reply)?;
 
-        if self.input.pending().len() > worker.config().client_query_buffer_limit {
-            tracing::warn!(
-                client = self.session.client.id,
-                "Closing a client past client-query-buffer-limit"
-            );
+        let (input_bytes, output_bytes) = (self.input.pending().len(), self.output.len());
+        let load = Load { received, sent: unsent - output_bytes, input_bytes, output_bytes, stop };
+        let Verdict::Keep(check_at) = self.watchdog.check(worker, &self.session, load) else {
             return Ok(Next::Close);
-        }
+        };
         let finished = self.session.closing || self.at_end && stop == Stop::NeedsInput;
         Ok(match stop {
             _ if finished && self.output.len() == 0 => Next::Close,
             Stop::Parked(Park::Wait(_)) if self.at_end => Next::Close,
             _ if self.readable => Next::Again,
-            Stop::TurnOver if self.output.len() < OUTPUT_PAUSE_BYTES && !finished => Next::Again,
-            Stop::Parked(park) => park.until().map_or(Next::Idle, Next::At),
-            Stop::TurnOver | Stop::NeedsInput => Next::Idle,
+            Stop::TurnOver if self.output.len() < pause_bytes && !finished => Next::Again,
+            Stop::Parked(park) => park.until().into_iter().chain(check_at).min().map_or(Next::Idle, Next::At),
+            Stop::TurnOver | Stop::NeedsInput => check_at.map_or(Next::Idle, Next::At),
         })
     }
 
@@ -120,11 +119,11 @@ impl Connection {
         }
     }
 
-    fn run(&mut self, worker: &Worker, received: &[u8], reply: &mut Reply) -> Stop {
+    fn run(&mut self, worker: &Worker, received: &[u8], reply: &mut Reply, pause_bytes: usize) -> Stop {
         if self.session.closing {
             return Stop::NeedsInput;
         }
-        let output_room = OUTPUT_PAUSE_BYTES.saturating_sub(self.output.len());
+        let output_room = pause_bytes.saturating_sub(self.output.len());
         let mut pipeline =
             Pipeline { worker, session: &mut self.session, parser: &mut self.parser, reply, output_room };
         if self.input.pending().is_empty() {

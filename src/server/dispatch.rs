@@ -6,6 +6,7 @@ use super::commands::{Action, COMMANDS, Command};
 use super::session::{Park, Session};
 use super::state::Server;
 use super::worker::Worker;
+use super::{access, observe};
 use crate::command::{Args, Call, Flags, Handler, Keyed, Outcome, Refusal};
 use crate::config::Config;
 use crate::keyspace::{Claim, Patience, Room, Txn};
@@ -87,7 +88,10 @@ fn proceed(admitted: Outcome, request: &mut Request, reply: &mut Reply) {
     let outcome = match admitted {
         Ok(()) if request.session.park.is_some() => return,
         Ok(()) => execute(request, reply),
-        Err(refusal) => Err(refusal),
+        Err(refusal) => {
+            request.worker.meter.counters.command(request.command).rejected.add(1);
+            Err(refusal)
+        }
     };
     if let Err(refusal) = outcome {
         refuse(request.worker, &refusal, reply);
@@ -96,6 +100,7 @@ fn proceed(admitted: Outcome, request: &mut Request, reply: &mut Reply) {
 
 /// The checks that come before a command is queued or run, in Redis's order. One may park it.
 fn admit(request: &mut Request) -> Outcome {
+    access::admit(request)?;
     make_room(request)?;
     Ok(())
 }
@@ -115,13 +120,17 @@ fn make_room(request: &mut Request) -> Outcome {
 /// Runs a command that has been admitted. After an error nothing has been written to `reply`.
 #[inline(always)]
 pub(super) fn execute(request: &mut Request, reply: &mut Reply) -> Outcome {
-    match request.command.action {
+    let begun = observe::begin(request);
+    let outcome = match request.command.action {
         Action::Data(handler) => execute_data(request, handler, reply),
         Action::Session(handler) => {
             let start = reply.mark();
-            handler(request, reply).inspect_err(|_| reply.rewind(start))
+            observe::monitor::around(request, |request| handler(request, reply))
+                .inspect_err(|_| reply.rewind(start))
         }
-    }
+    };
+    observe::end(request, begun, outcome.is_err());
+    outcome
 }
 
 #[inline(always)]
@@ -152,12 +161,21 @@ fn begin(txn: &mut Txn, session: &Session) {
 
 /// Every error reply.
 #[cold]
-pub(super) fn refuse(_worker: &Worker, refusal: &Refusal, reply: &mut Reply) {
+pub(super) fn refuse(worker: &Worker, refusal: &Refusal, reply: &mut Reply) {
+    worker.meter.counters.count_error(refusal.text());
     reply.error(refusal.text());
 }
 
 /// A request that names no command, or has the wrong number of arguments.
 #[cold]
-pub(super) fn refuse_unknown(worker: &Worker, _session: &mut Session, args: &[&[u8]], reply: &mut Reply) {
+pub(super) fn refuse_unknown(worker: &Worker, session: &mut Session, args: &[&[u8]], reply: &mut Reply) {
+    if access::is_http(args) {
+        tracing::warn!(address = %session.client.peer, "Closing a client that sent HTTP");
+        session.closing = true;
+        return;
+    }
+    if let Some(command) = COMMANDS.find(args) {
+        worker.meter.counters.command(command).rejected.add(1);
+    }
     refuse(worker, &COMMANDS.why_not(args), reply);
 }

@@ -6,6 +6,7 @@ bitflags::bitflags! {
     /// A connection with any of these takes the careful path through `dispatch`.
     #[derive(Clone, Copy, Debug, Default, PartialEq)]
     pub(super) struct SessionFlags: u32 {
+        const UNAUTHENTICATED = 1 << 31;
         const MULTI = 1;
         const BLOCKED = 1 << 1;
         const SUBSCRIBED = 1 << 2;

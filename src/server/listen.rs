@@ -12,9 +12,11 @@ use mio::{Events, Interest, Poll, Token, Waker};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::client::Client;
+use super::observe::{Chores, ThreadCounters};
 use super::state::Server;
-use super::stream::{Accepted, Address, Stream};
+use super::stream::{Accepted, Address, SocketFile, Stream};
 use super::worker::{self, Mailbox, Message};
+use super::{access, metrics};
 use crate::config::Config;
 
 const WAKER: Token = Token(usize::MAX);
@@ -24,17 +26,21 @@ const SIGNALS: Token = Token(usize::MAX - 1);
 pub(crate) fn run(config: Config) -> Result<()> {
     let poll = Poll::new()?;
     let _signals = watch_signals(&poll)?;
-    let listeners = bind(&config)?;
+    let (listeners, _socket_file) = bind(&config)?;
     for (index, listener) in listeners.iter().enumerate() {
         listener.register(poll.registry(), Token(index), Interest::READABLE)?;
     }
     let server = Arc::new(Server::new(config, Waker::new(poll.registry(), WAKER)?)?);
+    metrics::start(&server)?;
+    Chores::start(&server)?;
     let workers =
         (0..server.threads).map(|index| worker::start(&server, index)).collect::<io::Result<Vec<_>>>()?;
     let (mailboxes, threads): (Vec<_>, Vec<_>) = workers.into_iter().unzip();
     tracing::info!(threads = server.threads, shards = server.engine.shards(), "Ready to accept connections");
 
-    let served = Acceptor { server: &server, mailboxes: &mailboxes, accepted: 0 }.run(poll, &listeners);
+    let counters = server.observed.counters.add_thread();
+    let served =
+        Acceptor { server: &server, mailboxes: &mailboxes, counters, accepted: 0 }.run(poll, &listeners);
     mailboxes.iter().for_each(|mailbox| mailbox.send(Message::Stop));
     threads.into_iter().map(thread::JoinHandle::join).for_each(drop);
     tracing::info!("Stopped");
@@ -52,7 +58,7 @@ fn watch_signals(poll: &Poll) -> io::Result<mio::net::UnixStream> {
     Ok(reader)
 }
 
-fn bind(config: &Config) -> Result<Vec<Stream>> {
+fn bind(config: &Config) -> Result<(Vec<Stream>, Option<SocketFile>)> {
     let mut listeners = Vec::new();
     for entry in config.bind.iter().filter(|_| config.port != 0) {
         let (host, optional) = entry.strip_prefix('-').map_or((entry.as_str(), false), |host| (host, true));
@@ -70,11 +76,19 @@ fn bind(config: &Config) -> Result<Vec<Stream>> {
             }
         }
     }
+    let mut socket_file = None;
+    if let Some(path) = &config.unixsocket {
+        let listening = SocketFile::listen(path, config.unixsocketperm, config.tcp_backlog);
+        let (listener, file) = listening.with_context(|| format!("cannot listen on {}", path.display()))?;
+        tracing::info!(path = %path.display(), "Listening");
+        listeners.push(listener);
+        socket_file = Some(file);
+    }
     ensure!(!listeners.is_empty(), "there is nothing to listen on: set port and bind, or unixsocket");
-    Ok(listeners)
+    Ok((listeners, socket_file))
 }
 
-fn resolve(host: &str, port: u16) -> io::Result<SocketAddr> {
+pub(super) fn resolve(host: &str, port: u16) -> io::Result<SocketAddr> {
     match host {
         "*" => Ok((Ipv4Addr::UNSPECIFIED, port).into()),
         "::*" => Ok((Ipv6Addr::UNSPECIFIED, port).into()),
@@ -85,6 +99,7 @@ fn resolve(host: &str, port: u16) -> io::Result<SocketAddr> {
 struct Acceptor<'a> {
     server: &'a Server,
     mailboxes: &'a [Arc<Mailbox>],
+    counters: Arc<ThreadCounters>,
     accepted: u64,
 }
 
@@ -117,7 +132,7 @@ impl Acceptor<'_> {
         let config = self.server.config();
         loop {
             match listener.accept(Duration::from_secs(config.tcp_keepalive)) {
-                Ok(accepted) => self.admit(accepted),
+                Ok(accepted) => self.admit(accepted, &config),
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(()),
                 Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
                 Err(error) => return Err(error),
@@ -125,7 +140,12 @@ impl Acceptor<'_> {
         }
     }
 
-    fn admit(&mut self, Accepted { stream, peer, local }: Accepted) {
+    fn admit(&mut self, Accepted { stream, peer, local }: Accepted, config: &Config) {
+        if let Some(refusal) = access::turn_away(config, &peer, self.server.clients.len()) {
+            self.counters.rejected_connections.add(1);
+            return stream.refuse(refusal.as_bytes());
+        }
+        self.counters.connections.add(1);
         let mailbox = &self.mailboxes[self.accepted as usize % self.mailboxes.len()];
         self.accepted += 1;
         let client = Arc::new(Client::new(self.accepted, peer, local, Arc::clone(mailbox)));

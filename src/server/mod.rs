@@ -4,12 +4,17 @@
 //! reads a request runs it under the shard's lock. It never sleeps on a long wait: it parks that connection,
 //! serves the others, and runs the request again when it is woken.
 
+mod access;
 mod client;
 mod commands;
 mod connection;
 mod dispatch;
 mod flags;
+mod info;
+mod limits;
 mod listen;
+mod metrics;
+mod observe;
 mod output;
 mod pipeline;
 mod session;

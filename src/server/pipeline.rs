@@ -11,6 +11,7 @@ use super::dispatch::{self, Request};
 use super::session::{Park, Session};
 use super::worker::Worker;
 use crate::command::{Keyed, Refusal};
+use crate::keyspace::Tick;
 use crate::resp::{Limits, Parsed, Parser, ProtocolError, Reply, inline_words};
 
 /// About as many misses as a core keeps in flight.
@@ -86,6 +87,7 @@ impl Pipeline<'_> {
             return match inline {
                 Ok(Some((words, length))) => {
                     let args: Vec<&[u8]> = words.iter().map(Vec::as_slice).collect();
+                    self.session.trace.tick = Tick::now();
                     self.run_one(COMMANDS.resolve(&args), &args, &[])?;
                     *consumed += length;
                     Continue(())
@@ -102,6 +104,7 @@ impl Pipeline<'_> {
         // What ended the batch is parsed afresh when it comes first: a request before it may park, or lift a limit.
         *self.parser = Parser::default();
         self.worker.server.engine.prefetch(self.session.db, batch.hashes.iter().copied().take(BATCH_KEYS));
+        self.session.trace.tick = Tick::now();
         for request in &batch.requests {
             self.run_one(
                 request.command,
@@ -126,7 +129,9 @@ impl Pipeline<'_> {
         args.clear();
         hashes.clear();
         let engine = &self.worker.server.engine;
-        let limits = Limits { bulk_bytes: self.worker.config().proto_max_bulk_len, authenticated: true };
+        let config = self.worker.config();
+        let authenticated = self.session.is_authenticated() || config.requirepass.is_none();
+        let limits = Limits { bulk_bytes: config.proto_max_bulk_len, authenticated };
         loop {
             let (first_arg, first_hash) = (args.len(), hashes.len());
             let parsed = self.parser.parse(&input[end..], limits, args)?;

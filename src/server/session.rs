@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::client::Client;
 use super::flags::SessionFlags;
+use super::observe::{Trace, monitor};
 use super::state::Server;
 use crate::keyspace::DbIndex;
 use crate::resp::Protocol;
@@ -43,6 +44,7 @@ impl Park {
 pub(super) struct Session {
     pub(super) client: Arc<Client>,
     pub(super) flags: SessionFlags,
+    pub(super) trace: Trace,
     pub(super) db: DbIndex,
     pub(super) protocol: Protocol,
     pub(super) name: Vec<u8>,
@@ -57,6 +59,7 @@ impl Session {
         Session {
             client,
             flags: SessionFlags::empty(),
+            trace: Trace::default(),
             db: 0,
             protocol: Protocol::Resp2,
             name: Vec::new(),
@@ -67,6 +70,7 @@ impl Session {
 
     /// Undoes whatever it has registered elsewhere.
     pub(super) fn end(&mut self, server: &Server) {
+        monitor::leave(server, self);
         server.clients.remove(&self.client.id);
     }
 }

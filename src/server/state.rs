@@ -8,8 +8,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use dashmap::DashMap;
 use parking_lot::Mutex;
 
+use super::access;
 use super::client::Client;
 use super::flags::SharedFlags;
+use super::observe::Observations;
 use crate::config::Config;
 use crate::keyspace::{Engine, Modes};
 use crate::{Builder, Keyspace};
@@ -22,6 +24,7 @@ pub(super) struct Server {
     /// Lets request threads keep their own copy of `config` without touching its lock.
     config_version: AtomicU64,
     pub(super) flags: SharedFlags,
+    pub(super) observed: Observations,
     pub(super) threads: usize,
     pub(super) clients: DashMap<u64, Arc<Client>>,
     stop_requested: AtomicBool,
@@ -29,7 +32,7 @@ pub(super) struct Server {
 }
 
 impl Server {
-    pub(super) fn new(config: Config, main_thread: mio::Waker) -> anyhow::Result<Server> {
+    pub(super) fn new(mut config: Config, main_thread: mio::Waker) -> anyhow::Result<Server> {
         let mut builder = Keyspace::builder().databases(config.databases);
         if let Some(shards) = config.shards {
             builder = builder.shards(shards);
@@ -39,15 +42,18 @@ impl Server {
         }
         let keyspace = builder.build()?;
         keyspace.engine().switch(Modes::TRACK_RECENCY, true);
+        let threads = config
+            .threads
+            .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZeroUsize::get));
+        access::fit_maxclients(&mut config, threads);
         let server = Server {
             engine: Arc::clone(keyspace.engine()),
             _keyspace: keyspace,
-            threads: config
-                .threads
-                .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZeroUsize::get)),
+            threads,
             config: Mutex::new(Arc::new(config)),
             config_version: AtomicU64::new(0),
             flags: SharedFlags::default(),
+            observed: Observations::new(),
             clients: DashMap::new(),
             stop_requested: AtomicBool::new(false),
             main_thread,
@@ -70,8 +76,13 @@ impl Server {
         let mut config = self.config.lock();
         *config = Arc::new(change(&config)?);
         self.apply(&config);
-        self.config_version.fetch_add(1, SeqCst);
+        self.refresh_workers();
         Ok(())
+    }
+
+    /// Has each request thread take a new copy of the settings before its next batch.
+    pub(super) fn refresh_workers(&self) {
+        self.config_version.fetch_add(1, SeqCst);
     }
 
     /// Tells the parts that do not read the settings as they go.
@@ -80,7 +91,11 @@ impl Server {
             .schedule
             .set_sweepers(config.expire_threads.unwrap_or_else(Builder::default_expire_threads));
         self.engine.schedule.set_budget_percent(config.expire_budget);
+        self.engine.memory.samples.store(config.maxmemory_samples, SeqCst);
+        self.engine.memory.lfu_log_factor.store(config.lfu_log_factor, SeqCst);
+        self.engine.memory.lfu_decay_minutes.store(config.lfu_decay_time, SeqCst);
         self.engine.set_memory_limit(memory_limit(config), config.maxmemory_policy);
+        self.observed.configure(config);
     }
 
     /// Asks the main thread to stop the server.

@@ -1,8 +1,11 @@
 //! TCP and Unix sockets behind one type.
 
+use std::fs;
 use std::io::{self, IoSlice, Read, Write};
 use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -45,7 +48,40 @@ pub(super) struct Accepted {
     pub(super) local: Address,
 }
 
+/// A Unix socket's name, which is removed when this is dropped.
+pub(super) struct SocketFile(PathBuf);
+
+impl SocketFile {
+    /// Replaces a socket that a killed server left behind, but nothing else. A `mode` of zero keeps the umask's.
+    pub(super) fn listen(path: &Path, mode: u32, backlog: u32) -> io::Result<(Stream, SocketFile)> {
+        if fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket())
+            && UnixStream::connect(path).is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused)
+        {
+            fs::remove_file(path)?;
+        }
+        let (listener, file) =
+            (Stream::listen(&Address::Unix(path.into()), backlog)?, SocketFile(path.into()));
+        if mode != 0 {
+            fs::set_permissions(path, fs::Permissions::from_mode(mode))?;
+        }
+        Ok((listener, file))
+    }
+}
+
+impl Drop for SocketFile {
+    fn drop(&mut self) {
+        fs::remove_file(&self.0).ok();
+    }
+}
+
 impl Stream {
+    /// Closes a new connection with these words, as far as it takes them.
+    pub(super) fn refuse(self, words: &[u8]) {
+        self.write(words).ok();
+        // Closing on unread input would reset the connection, and the words could be lost.
+        self.read(&mut [0; 4096]).ok();
+    }
+
     pub(super) fn listen(address: &Address, backlog: u32) -> io::Result<Stream> {
         let address = match address {
             Address::Tcp(address) => SockAddr::from(*address),

@@ -16,6 +16,7 @@ use slab::Slab;
 
 use super::client::Client;
 use super::connection::{Connection, Next};
+use super::observe::Meter;
 use super::state::Server;
 use super::stream::Stream;
 use crate::config::Config;
@@ -110,6 +111,7 @@ impl Seats {
 pub(super) struct Worker {
     pub(super) server: Arc<Server>,
     pub(super) max_string_bytes: Cell<usize>,
+    pub(super) meter: Meter,
     config: RefCell<(u64, Rc<Config>)>,
     poll: RefCell<Poll>,
     mailbox: Arc<Mailbox>,
@@ -129,6 +131,7 @@ pub(super) fn start(server: &Arc<Server>, index: usize) -> io::Result<(Arc<Mailb
     let (server, own_mailbox) = (Arc::clone(server), Arc::clone(&mailbox));
     let thread = thread::Builder::new().name(format!("ebbtide-req{index}")).spawn(move || {
         let worker = Worker {
+            meter: Meter::new(&server),
             server,
             max_string_bytes: Cell::new(0),
             config: RefCell::new((u64::MAX, Rc::default())),
@@ -154,6 +157,7 @@ impl Worker {
         if self.config.borrow().0 != version {
             let config = Rc::new(Config::clone(&self.server.config()));
             self.max_string_bytes.set(config.proto_max_bulk_len);
+            self.meter.configure(&self.server, &config);
             *self.config.borrow_mut() = (version, config);
         }
         Rc::clone(&self.config.borrow().1)
@@ -210,9 +214,10 @@ impl Worker {
                     tracing::warn!(%error, "Cannot watch a new connection");
                     client.kill();
                 }
-                let connection = Some(Box::new(Connection::new(stream, client)));
+                let mut connection = Box::new(Connection::new(stream, client));
+                connection.session.log_out(&self.config());
                 seats.all.insert(Seat {
-                    connection,
+                    connection: Some(connection),
                     readable: false,
                     hung_up: false,
                     queued: false,

@@ -4,6 +4,7 @@ use super::SessionHandler;
 use crate::command::args::small_integer;
 use crate::command::{Family, Keys, Outcome, Refusal, commands, is};
 use crate::resp::{Protocol, Reply};
+use crate::server::access;
 use crate::server::dispatch::Request;
 use crate::text::parse_i64;
 
@@ -55,10 +56,11 @@ fn hello(request: &mut Request, reply: &mut Reply) -> Outcome {
         Some(Some(_)) => return Err(Refusal::new("NOPROTO unsupported protocol version")),
         Some(None) => return Err(Refusal::new("ERR Protocol version is not an integer or out of range")),
     };
-    let mut name = None;
+    let (mut name, mut login) = (None, None);
     while let Some(option) = args.next() {
         match args.next() {
             Some(value) if is(option, "setname") => name = Some(client_name(value)?),
+            Some(user) if is(option, "auth") && !args.0.is_empty() => login = Some((user, args.value()?)),
             _ => {
                 return Err(Refusal::err(format_args!(
                     "Syntax error in HELLO option '{}'",
@@ -67,6 +69,7 @@ fn hello(request: &mut Request, reply: &mut Reply) -> Outcome {
             }
         }
     }
+    access::log_in_with_hello(request, login)?;
     if let Some(name) = name {
         request.session.name = name.to_vec();
     }

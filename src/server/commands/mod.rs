@@ -1,9 +1,14 @@
 //! The server's command table: the data commands, and those that concern connections and the server.
 
 mod admin;
+mod catalog;
+mod config;
 mod connection;
+mod memory;
 
 use std::sync::LazyLock;
+
+pub(super) use connection::REDIS_VERSION;
 
 use super::dispatch::Request;
 use crate::command::{self, Family, Handler, Outcome, Row, Table};
@@ -20,7 +25,17 @@ pub(super) enum Action {
 
 pub(super) type Command = Row<Action>;
 
-const FAMILIES: &[Family<SessionHandler>] = &[connection::FAMILY, admin::FAMILY];
+const FAMILIES: &[Family<SessionHandler>] = &[
+    connection::FAMILY,
+    admin::FAMILY,
+    super::access::FAMILY,
+    super::info::FAMILY,
+    config::FAMILY,
+    catalog::FAMILY,
+    memory::FAMILY,
+    super::observe::slowlog::FAMILY,
+    super::observe::monitor::FAMILY,
+];
 
 pub(super) static COMMANDS: LazyLock<Table<Action>> = LazyLock::new(|| {
     let data = command::FAMILIES.iter().flat_map(|family| family.rows(Action::Data));

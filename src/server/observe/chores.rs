@@ -1,0 +1,68 @@
+//! A thread for what no request sets off: measuring rates, and evicting down to a lowered memory limit.
+
+use std::io;
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
+use parking_lot::Mutex;
+
+use crate::keyspace::Room;
+use crate::server::state::Server;
+
+const PERIOD: Duration = Duration::from_secs(1);
+/// Between turns of eviction, so that requests keep most of the time.
+const EVICTION_REST: Duration = Duration::from_micros(200);
+
+pub(in crate::server) struct Chores {
+    alarm: (Sender<()>, Receiver<()>),
+    rates: Mutex<[f64; 3]>,
+}
+
+impl Default for Chores {
+    fn default() -> Chores {
+        Chores { alarm: bounded(1), rates: Mutex::default() }
+    }
+}
+
+impl Chores {
+    /// The thread ends with the server.
+    pub(in crate::server) fn start(server: &Arc<Server>) -> io::Result<()> {
+        let (alarm, server) = (server.observed.chores.alarm.1.clone(), Arc::downgrade(server));
+        let body = move || {
+            let (mut sampled, mut totals, mut rest) = (Instant::now(), [0; 3], PERIOD);
+            while alarm.recv_timeout(rest) != Err(RecvTimeoutError::Disconnected)
+                && let Some(server) = server.upgrade()
+            {
+                if sampled.elapsed() >= PERIOD {
+                    totals = update_rates(&server, totals, sampled.elapsed());
+                    sampled = Instant::now();
+                }
+                rest = match server.engine.make_room() {
+                    Room::Pending => EVICTION_REST,
+                    Room::Enough | Room::Full => PERIOD.saturating_sub(sampled.elapsed()),
+                };
+            }
+        };
+        thread::Builder::new().name("ebbtide-chores".into()).spawn(body).map(drop)
+    }
+
+    pub(super) fn wake(&self) {
+        self.alarm.0.try_send(()).ok();
+    }
+
+    /// Commands, input bytes and output bytes in the last whole second.
+    pub(in crate::server) fn rates(&self) -> [f64; 3] {
+        *self.rates.lock()
+    }
+}
+
+/// Returns the new totals.
+fn update_rates(server: &Server, old: [u64; 3], elapsed: Duration) -> [u64; 3] {
+    let counters = &server.observed.counters;
+    let new = [counters.calls(), counters.sum(|own| &own.input_bytes), counters.sum(|own| &own.output_bytes)];
+    *server.observed.chores.rates.lock() =
+        std::array::from_fn(|index| new[index].saturating_sub(old[index]) as f64 / elapsed.as_secs_f64());
+    new
+}
