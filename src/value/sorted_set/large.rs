@@ -83,6 +83,10 @@ impl Large {
     }
 
     pub(super) fn remove_range(&mut self, ranks: Range<usize>) {
+        if ranks.len() == self.len() {
+            *self = Large::default();
+            return;
+        }
         for rank in ranks.rev() {
             let item = self.order.range(rank..rank + 1).next().expect("the range holds one member");
             self.remove_index(item.index as usize);
