@@ -9,6 +9,7 @@ pub(crate) fn glob_matches(pattern: &[u8], text: &[u8]) -> bool {
 }
 
 /// Like [`glob_matches`], with ASCII letters of either case equal.
+#[cfg(any(test, feature = "server"))]
 pub(crate) fn glob_matches_ignore_case(pattern: &[u8], text: &[u8]) -> bool {
     matches_folded(pattern, text, |byte| byte.to_ascii_lowercase())
 }

@@ -44,7 +44,7 @@ pub(crate) fn parse_f64_saturating(text: &[u8]) -> Option<f64> {
 
 /// The integer that a double is exactly, if its size is at most 2^62. Negative zero is not one.
 #[inline]
-pub(crate) fn whole_number(number: f64) -> Option<i64> {
+fn whole_number(number: f64) -> Option<i64> {
     let integer = number as i64;
     ((integer as f64).to_bits() == number.to_bits() && integer.unsigned_abs() <= 1 << 62).then_some(integer)
 }

@@ -125,10 +125,8 @@ impl<'a> Recipe<'a> {
             Operation::Intersection => self.intersection().collect(),
             Operation::Difference => self.difference(),
         };
-        // Adding zero turns negative zero, which would sort apart, into zero.
-        result.iter_mut().for_each(|(_, score)| *score += 0.0);
         result.sort_unstable_by(|left, right| {
-            left.1.total_cmp(&right.1).then_with(|| left.0[..].cmp(&right.0))
+            left.1.partial_cmp(&right.1).expect("no score is NaN").then_with(|| left.0[..].cmp(&right.0))
         });
         result
     }

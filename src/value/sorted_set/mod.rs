@@ -1,7 +1,7 @@
 //! Distinct members ordered by score, and by their bytes among equal scores.
 //!
 //! Every kind of range (by score, by member, by index) is first turned into a range of ranks, so that
-//! reading, counting and removing are each written once. Scores are never NaN or negative zero.
+//! reading, counting and removing are each written once. Scores are never NaN.
 
 mod large;
 mod rank_tree;
@@ -67,8 +67,7 @@ impl SortedSet {
         member: &[u8],
         decide: impl FnOnce(Option<f64>) -> Option<f64>,
     ) -> Option<f64> {
-        // Adding zero turns negative zero into zero.
-        let decide = |old| decide(old).map(|new| new + 0.0).filter(|&new| Some(new) != old);
+        let decide = |old| decide(old).filter(|&new| Some(new) != old);
         match &mut self.0 {
             Form::Small(small) => {
                 let old = small.rank(member);

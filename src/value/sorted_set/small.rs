@@ -1,7 +1,7 @@
 //! A small sorted set: members and scores alternate, in order, in one [`Packed`].
 //!
 //! A score with at most three decimal places is stored in 0 to 7 bytes, as its digits and the number of
-//! places. Any other takes the 8 bytes of the double.
+//! places. Any other takes the 8 bytes of the double. Negative zero becomes zero, as in a listpack.
 
 use std::ops::Range;
 
