@@ -106,9 +106,10 @@ fn weigh(call: &mut Call, options: &Options, element: &[u8]) -> Outcome<Weight> 
     if options.alphabetic {
         return Ok(Weight::Text(found.flatten()));
     }
-    let number = match found.as_ref().map_or(element, |found| found.as_deref().unwrap_or_default()) {
-        [] => Some(0.0),
-        text => parse_f64(text),
+    let number = match found {
+        None => parse_f64(element),
+        Some(Some(text)) => parse_f64(&text),
+        Some(None) => Some(0.0),
     };
     number.map(Weight::Number).ok_or(Refusal::new("ERR One or more scores can't be converted into double"))
 }

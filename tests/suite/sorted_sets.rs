@@ -92,4 +92,6 @@ fn sort_reaches_strings_and_fields_by_pattern() {
     client.check("SORT ids BY age:* STORE ids", 3);
     client.check("SORT ids BY nosort DESC", ["1", "3", "2"]);
     client.fails("SORT_RO ids STORE other", "ERR syntax error");
+    client.ok("SET age:2 ''");
+    client.fails("SORT ids BY age:*", "ERR One or more scores");
 }

@@ -182,13 +182,13 @@ pub(super) fn combine(call: &mut Call, reply: &mut Reply, operation: Operation) 
 
 pub(super) fn combine_and_store(call: &mut Call, reply: &mut Reply, operation: Operation) -> Outcome {
     // The sources are let go before the write, so that one that is replaced is freed in the background.
-    let result: SortedSet = {
+    let result = {
         let (values, mut args) = read_values(call, 2)?;
         let mut recipe = Recipe::new(operation, &values)?;
         while let Some(option) = args.next() {
             recipe.take_option(option, &mut args)?;
         }
-        recipe.evaluate().iter().map(|(member, score)| (&member[..], *score)).collect()
+        SortedSet::of(recipe.evaluate().iter().map(|(member, score)| (&member[..], *score)))
     };
     reply.count(result.len());
     let stored = event(call.spec.name);

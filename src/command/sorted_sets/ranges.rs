@@ -134,7 +134,7 @@ pub(super) fn range(call: &mut Call, reply: &mut Reply, fixed: Option<(By, Side)
 pub(super) fn zrangestore(call: &mut Call, reply: &mut Reply) -> Outcome {
     let query = Query::parse(call.args, 2, None)?;
     let source = call.read_collection::<SortedSet>(2)?.unwrap_or_default();
-    let chosen: SortedSet = source.range(query.ranks_in(&source)).collect();
+    let chosen = SortedSet::of(source.range(query.ranks_in(&source)));
     reply.count(chosen.len());
     call.write(1).put_collection(chosen, event("zrangestore"));
     Ok(())

@@ -34,6 +34,15 @@ impl Default for SortedSet {
 }
 
 impl SortedSet {
+    /// Builds a set of distinct members directly in the form that they need.
+    pub(crate) fn of<'a>(members: impl ExactSizeIterator<Item = Scored<'a>> + Clone) -> Self {
+        if members.clone().all(|(member, _)| small::can_hold(members.len(), member)) {
+            members.collect()
+        } else {
+            SortedSet(Form::Large(Box::new(members.collect())))
+        }
+    }
+
     pub(crate) fn len(&self) -> usize {
         match &self.0 {
             Form::Small(small) => small.len(),
@@ -72,7 +81,7 @@ impl SortedSet {
             Form::Small(small) => {
                 let old = small.rank(member);
                 if let Some(score) = decide(old.map(|(_, score)| score)) {
-                    if old.is_some() || small.has_room_for(member) {
+                    if old.is_some() || small::can_hold(small.len() + 1, member) {
                         small.place(member, score, old.map(|(rank, _)| rank));
                     } else {
                         let members = small.range(0..small.len()).chain([(member, score)]);

@@ -17,6 +17,11 @@ const SCALE_BITS: u32 = SCALES.len().ilog2();
 /// With the sign and the scale, digits below this fit in 7 bytes.
 const MAX_DIGITS: u64 = 1 << 53;
 
+/// Whether a set of `len` members, this one among them, may be small.
+pub(super) fn can_hold(len: usize, member: &[u8]) -> bool {
+    len <= MAX_MEMBERS && member.len() <= MAX_MEMBER_BYTES
+}
+
 #[derive(Clone, Default)]
 pub(super) struct Small(Packed);
 
@@ -39,10 +44,6 @@ impl Small {
 
     pub(super) fn heap_bytes(&self) -> usize {
         self.0.heap_bytes()
-    }
-
-    pub(super) fn has_room_for(&self, member: &[u8]) -> bool {
-        self.len() < MAX_MEMBERS && member.len() <= MAX_MEMBER_BYTES
     }
 
     #[inline]
