@@ -20,7 +20,10 @@ mod server;
 mod text;
 mod value;
 
-pub use api::{BatchRead, Builder, Db, Expiry, Keyspace, Transaction, Ttl, Update, WeakKeyspace};
+pub use api::{
+    BatchRead, Builder, Db, Expiry, HashKey, Keyspace, ListKey, Page, SetKey, SortedSetKey, Store,
+    Transaction, Ttl, Update, WeakKeyspace,
+};
 pub use error::{BuildError, Error, Result};
 pub use keyspace::{
     Condition, Cursor, DbStats, EvictionPolicy, Expired, ExpiryStats, LagHistogram, MAX_STRING_BYTES,

@@ -2,6 +2,7 @@
 
 mod batch;
 mod builder;
+mod collections;
 mod db;
 mod guard;
 mod keyspace;
@@ -9,6 +10,7 @@ mod transaction;
 
 pub use batch::BatchRead;
 pub use builder::Builder;
+pub use collections::{HashKey, ListKey, Page, SetKey, SortedSetKey, Store};
 pub use db::{Db, Expiry, Ttl, Update};
 pub use keyspace::{Keyspace, WeakKeyspace};
 pub use transaction::Transaction;

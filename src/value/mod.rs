@@ -17,7 +17,7 @@ mod table;
 
 pub(crate) use element::Element;
 pub(crate) use hash::Hash;
-pub use list::End;
+pub(crate) use list::End;
 pub(crate) use list::List;
 pub(crate) use set::Set;
 pub(crate) use sorted_set::SortedSet;

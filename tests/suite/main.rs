@@ -7,3 +7,4 @@ mod peers;
 mod sorted_sets;
 mod streams;
 mod support;
+mod typed_collections;

@@ -18,7 +18,7 @@ const MAX_SMALL_BYTES: usize = 8192;
 
 /// An end of a list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum End {
+pub(crate) enum End {
     /// The head, which Redis calls left.
     Front,
     /// The tail, which Redis calls right.
