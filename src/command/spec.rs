@@ -4,7 +4,7 @@ use crate::text::parse_i64;
 
 bitflags::bitflags! {
     /// Redis's command flags under their names, and two of our own.
-    #[derive(Clone, Copy, Debug, PartialEq)]
+    #[derive(Clone, Copy, Debug, Default, PartialEq)]
     pub(crate) struct Flags: u32 {
         const WRITE = 1;
         const READONLY = 1 << 1;

@@ -68,8 +68,9 @@ pub(crate) struct Change<'a> {
 pub(crate) trait Observer: Send + Sync {
     fn changed(&self, change: &Change);
 
-    /// A database has been emptied, or swapped with another. No event tells of its keys.
-    fn replaced(&self, db: DbIndex);
+    /// Databases have been emptied or swapped, and no event tells of their keys. The transaction is exclusive,
+    /// and keys may be looked up in it.
+    fn replaced(&self, txn: &mut super::Txn, dbs: &[DbIndex]);
 }
 
 /// Who found a key dead.

@@ -78,6 +78,12 @@ impl<'e> Txn<'e> {
         self.scope.replaying
     }
 
+    /// Those that were on when it took its locks.
+    #[inline(always)]
+    pub(crate) fn modes(&self) -> Modes {
+        self.scope.modes
+    }
+
     /// Leaves the recency of keys alone.
     pub(crate) fn set_no_touch(&mut self) {
         self.scope.modes.remove(Modes::TRACK_RECENCY);

@@ -159,7 +159,7 @@ impl Txn<'_> {
         if let Some(observer) =
             self.engine().observer.get().filter(|_| self.scope.modes.contains(Modes::OBSERVED))
         {
-            dbs.for_each(|db| observer.replaced(db));
+            observer.replaced(self, &dbs.collect::<Vec<_>>());
         }
     }
 }

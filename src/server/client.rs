@@ -1,13 +1,33 @@
 //! A connection as other threads see it.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
 
-use super::stream::Address;
+use super::profile::Profile;
+use super::stream::{Address, Stream};
 use super::worker::{Mailbox, Message};
-use crate::resp::Reply;
+use crate::resp::{Protocol, Reply};
+
+/// Its thread empties the inbox into the output buffer, where `client-output-buffer-limit` applies. This is the
+/// limit for a client whose thread is kept from that while messages pour in.
+const MAX_INBOX_BYTES: usize = 256 << 20;
+
+/// Output from other threads, in the protocol already.
+#[derive(Default)]
+struct Inbox {
+    bytes: Vec<u8>,
+    /// Where the last message starts.
+    last: usize,
+}
+
+impl Inbox {
+    fn append(&mut self, message: &[u8]) {
+        self.last = self.bytes.len();
+        self.bytes.extend_from_slice(message);
+    }
+}
 
 pub(super) struct Client {
     /// From 1.
@@ -17,8 +37,10 @@ pub(super) struct Client {
     mailbox: Arc<Mailbox>,
     /// Its place among its worker's connections.
     pub(super) token: AtomicUsize,
-    /// Output from other threads, in the protocol already.
-    inbox: Mutex<Vec<u8>>,
+    pub(super) profile: Mutex<Profile>,
+    stream: OnceLock<Weak<Stream>>,
+    is_resp3: AtomicBool,
+    inbox: Mutex<Inbox>,
     /// A wake-up is on its way, so another would add nothing.
     woken: AtomicBool,
     killed: AtomicBool,
@@ -33,6 +55,9 @@ impl Client {
             local,
             mailbox,
             token: AtomicUsize::new(0),
+            profile: Mutex::new(Profile::new()),
+            stream: OnceLock::new(),
+            is_resp3: AtomicBool::new(false),
             inbox: Mutex::default(),
             woken,
             killed,
@@ -54,19 +79,74 @@ impl Client {
 
     /// Sends it bytes from any thread, between two replies.
     pub(super) fn push(&self, bytes: &[u8]) {
-        self.inbox.lock().extend_from_slice(bytes);
+        self.push_with(|inbox| inbox.append(bytes));
+    }
+
+    /// Pushes a RESP2 array, in the form that its protocol has for messages.
+    pub(super) fn push_message(&self, array: &[u8]) {
+        self.push_with(|inbox| {
+            inbox.append(array);
+            if self.protocol() == Protocol::Resp3 {
+                inbox.bytes[inbox.last] = b'>';
+            }
+        });
+    }
+
+    /// For a message that says nothing new if it is the last one waiting.
+    pub(super) fn push_unless_repeated(&self, bytes: &[u8]) {
+        self.push_with(|inbox| {
+            if inbox.bytes[inbox.last..] != *bytes {
+                inbox.append(bytes);
+            }
+        });
+    }
+
+    fn push_with(&self, add: impl FnOnce(&mut Inbox)) {
+        match &mut *self.inbox.lock() {
+            inbox if inbox.bytes.len() > MAX_INBOX_BYTES => self.mark_closed(),
+            inbox => add(inbox),
+        }
         self.wake();
     }
 
     pub(super) fn drain_pushes(&self, reply: &mut Reply) {
         let pushed = std::mem::take(&mut *self.inbox.lock());
-        reply.raw(&pushed);
+        reply.raw(&pushed.bytes);
     }
 
     /// Closes it, whatever output it has not been sent.
     pub(super) fn kill(&self) {
-        self.killed.store(true, SeqCst);
+        self.mark_closed();
         self.wake();
+    }
+
+    pub(super) fn mark_closed(&self) {
+        self.killed.store(true, SeqCst);
+    }
+
+    pub(super) fn attach(&self, stream: &Arc<Stream>) {
+        self.stream.get_or_init(|| Arc::downgrade(stream));
+    }
+
+    fn stream(&self) -> Option<Arc<Stream>> {
+        self.stream.get()?.upgrade()
+    }
+
+    pub(super) fn descriptor(&self) -> i32 {
+        self.stream().map_or(-1, |stream| stream.descriptor())
+    }
+
+    /// Asks the socket, since its own thread may not yet have heard that the peer hung up.
+    pub(super) fn has_gone(&self) -> bool {
+        self.is_killed() || self.stream().is_none_or(|stream| stream.has_ended())
+    }
+
+    pub(super) fn protocol(&self) -> Protocol {
+        if self.is_resp3.load(SeqCst) { Protocol::Resp3 } else { Protocol::Resp2 }
+    }
+
+    pub(super) fn set_protocol(&self, protocol: Protocol) {
+        self.is_resp3.store(protocol == Protocol::Resp3, SeqCst);
     }
 
     #[inline]

@@ -46,7 +46,7 @@ impl Input {
 }
 
 pub(super) struct Connection {
-    stream: Stream,
+    stream: Arc<Stream>,
     pub(super) session: Session,
     parser: Parser,
     input: Input,
@@ -61,6 +61,8 @@ pub(super) struct Connection {
 
 impl Connection {
     pub(super) fn new(stream: Stream, client: Arc<Client>) -> Connection {
+        let stream = Arc::new(stream);
+        client.attach(&stream);
         Connection {
             stream,
             session: Session::new(client),
@@ -76,15 +78,17 @@ impl Connection {
 
     pub(super) fn serve(&mut self, worker: &Worker, buffers: &mut Buffers) -> io::Result<Next> {
         let reply = &mut buffers.reply;
+        // Reading comes first, so that a message published before a request was sent precedes its reply.
+        let received = if self.readable { self.receive(&mut buffers.input)? } else { 0 };
         if self.session.client.take_wake_up() {
             self.session.client.drain_pushes(reply);
         }
         if self.session.client.is_killed() {
             return Ok(Next::Close);
         }
-        let received = if self.readable { self.receive(&mut buffers.input)? } else { 0 };
         let pause_bytes = limits::output_pause_bytes(&worker.config());
         let stop = self.run(worker, &buffers.input[..received], reply, pause_bytes);
+        self.update_profile(received);
         let unsent = self.output.len() + reply.len();
         self.output.send(&self.stream, reply)?;
 
@@ -102,6 +106,16 @@ impl Connection {
             Stop::Parked(park) => park.until().into_iter().chain(check_at).min().map_or(Next::Idle, Next::At),
             Stop::TurnOver | Stop::NeedsInput => check_at.map_or(Next::Idle, Next::At),
         })
+    }
+
+    /// Comes before the replies are sent, so that whoever has read one finds CLIENT LIST up to date.
+    fn update_profile(&self, received: usize) {
+        let mut profile = self.session.client.profile.lock();
+        profile.update(&self.session);
+        (profile.input_bytes, profile.output_bytes) = (self.input.pending().len(), self.output.len());
+        if received > 0 {
+            profile.active = self.session.trace.tick;
+        }
     }
 
     fn receive(&mut self, buffer: &mut [u8]) -> io::Result<usize> {

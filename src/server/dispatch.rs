@@ -2,15 +2,17 @@
 
 use std::rc::Rc;
 
-use super::commands::{Action, COMMANDS, Command};
+use super::commands::{Action, COMMANDS, Command, transactions};
+use super::flags::{ServerFlags, SessionFlags};
 use super::session::{Park, Session};
 use super::state::Server;
 use super::worker::Worker;
 use super::{access, observe};
-use crate::command::{Args, Call, Flags, Handler, Keyed, Outcome, Refusal};
+use super::{blocking, pause};
+use crate::command::{Args, Call, Flags, Handler, Keyed, Outcome, Refusal, Spec};
 use crate::config::Config;
-use crate::keyspace::{Claim, Patience, Room, Txn};
-use crate::resp::Reply;
+use crate::keyspace::{Claim, Modes, Patience, Room, Txn};
+use crate::resp::{Mark, Protocol, Reply};
 
 pub(super) struct Request<'a, 'e> {
     pub(super) worker: &'e Worker,
@@ -41,6 +43,13 @@ impl<'a, 'e> Request<'a, 'e> {
         Keyed { spec: &self.command.spec, args: self.args, hashes: self.hashes }
     }
 
+    /// The command's flags. EXEC also has those of its commands that decide whether it may run.
+    pub(super) fn flags(&self) -> Flags {
+        const INHERITED: Flags = Flags::WRITE.union(Flags::DENYOOM).union(Flags::MAY_REPLICATE);
+        let spec = &self.command.spec;
+        if spec.name == "exec" { spec.flags | self.session.queue.flags & INHERITED } else { spec.flags }
+    }
+
     /// Runs `work` in the transaction that the request is a part of, or else in a new one. If that cannot be had
     /// at once the request is parked, and `work` does not run.
     pub(super) fn in_transaction(
@@ -52,6 +61,7 @@ impl<'a, 'e> Request<'a, 'e> {
             return work(self.session, txn);
         }
         match self.server().engine.try_lock(claim, Patience::Brief) {
+            Some(txn) if is_held_back(&txn, self) => self.park(Park::next_turn()),
             Some(mut txn) => {
                 begin(&mut txn, self.session);
                 work(self.session, &mut txn)
@@ -70,17 +80,51 @@ impl<'a, 'e> Request<'a, 'e> {
 /// A request from a client.
 #[inline(always)]
 pub(super) fn serve(request: &mut Request, reply: &mut Reply) {
+    request.session.last_command = Some(request.command);
     if !request.session.flags.is_empty() || !request.server().flags.get().is_empty() {
         return serve_with_care(request, reply);
     }
-    let admitted = make_room(request);
+    let admitted = make_room(request.command.spec.flags, request);
     proceed(admitted, request, reply);
 }
 
 #[cold]
 fn serve_with_care(request: &mut Request, reply: &mut Reply) {
-    let admitted = admit(request);
-    proceed(admitted, request, reply);
+    let (start, flags_before) = (reply.mark(), request.session.flags);
+    // A blocked command was admitted when it first ran.
+    let mut admitted = if flags_before.contains(SessionFlags::BLOCKED) { Ok(()) } else { admit(request) };
+    let is_queued = flags_before.contains(SessionFlags::MULTI)
+        && !request.command.spec.flags.contains(Flags::NOT_QUEUED)
+        && request.session.park.is_none();
+    if is_queued {
+        admitted = admitted.and_then(|()| transactions::enqueue(request, reply));
+    }
+    if !is_queued || admitted.is_err() {
+        let spoil =
+            |refusal| transactions::spoil(request.server(), request.session, Some(request.command), refusal);
+        proceed(admitted.map_err(spoil), request, reply);
+    }
+    if request.session.park.is_none() {
+        conclude(request.session, flags_before, start, reply);
+    }
+}
+
+/// Applies CLIENT REPLY and CLIENT CACHING to a request that is over, and adds what it pushed to its own client.
+fn conclude(session: &mut Session, flags_before: SessionFlags, start: Mark, reply: &mut Reply) {
+    let name = session.last_command.map_or("", |command| command.spec.name);
+    // Confirmations of subscriptions are messages rather than replies.
+    if (flags_before & session.flags).intersects(SessionFlags::SILENT) && !name.ends_with("subscribe") {
+        reply.rewind(start);
+    }
+    if name != "client|reply" {
+        session.flags.remove(SessionFlags::REPLY_SKIP);
+    }
+    if !name.starts_with("client|") && !session.flags.contains(SessionFlags::MULTI) {
+        session.flags.remove(SessionFlags::CACHING);
+    }
+    if session.flags.intersects(SessionFlags::TRACKING | SessionFlags::SUBSCRIBED) {
+        session.client.drain_pushes(reply);
+    }
 }
 
 #[inline(always)]
@@ -101,13 +145,37 @@ fn proceed(admitted: Outcome, request: &mut Request, reply: &mut Reply) {
 /// The checks that come before a command is queued or run, in Redis's order. One may park it.
 fn admit(request: &mut Request) -> Outcome {
     access::admit(request)?;
-    make_room(request)?;
+    admit_in_context(request)?;
+    if request.server().flags.get().contains(ServerFlags::PAUSED) {
+        pause::hold_back(request)?;
+    }
+    if request.session.park.is_none() {
+        make_room(request.flags(), request)?;
+    }
+    Ok(())
+}
+
+/// Refuses what has no place in a transaction, or among a RESP2 subscriber's messages.
+fn admit_in_context(request: &Request) -> Outcome {
+    let (session, Spec { name, flags, .. }) = (&request.session, request.command.spec);
+    if session.flags.contains(SessionFlags::MULTI) && flags.contains(Flags::NO_MULTI) {
+        return Err(Refusal::err(format_args!("Command '{name}' not allowed inside a transaction")));
+    }
+    if session.flags.contains(SessionFlags::SUBSCRIBED)
+        && session.protocol == Protocol::Resp2
+        && !name.ends_with("subscribe")
+        && !["ping", "quit", "reset"].contains(&name)
+    {
+        return Err(Refusal::err(format_args!(
+            "Can't execute '{name}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context"
+        )));
+    }
     Ok(())
 }
 
 #[inline(always)]
-fn make_room(request: &mut Request) -> Outcome {
-    if request.command.spec.flags.contains(Flags::DENYOOM) {
+fn make_room(flags: Flags, request: &mut Request) -> Outcome {
+    if flags.contains(Flags::DENYOOM) {
         match request.server().engine.make_room() {
             Room::Enough => {}
             Room::Pending => return request.park(Park::next_turn()),
@@ -139,10 +207,16 @@ fn execute_data(request: &mut Request, handler: Handler, reply: &mut Reply) -> O
     let mut own;
     let txn = match &mut request.txn {
         Some(txn) => &mut **txn,
+        None if keyed.spec.flags.contains(Flags::BLOCKING) => {
+            return blocking::execute(request, handler, reply);
+        }
         None => {
             own = request.worker.server.engine.begin();
             if !keyed.lock(&mut own, Patience::Brief) {
                 return request.park(Park::shortly());
+            }
+            if is_held_back(&own, request) {
+                return request.park(Park::next_turn());
             }
             begin(&mut own, request.session);
             &mut own
@@ -150,13 +224,33 @@ fn execute_data(request: &mut Request, handler: Handler, reply: &mut Reply) -> O
     };
     let mut call = Call::new(txn, request.session.db, keyed);
     call.max_string_bytes = request.worker.max_string_bytes.get();
-    call.run(handler, reply)
+    let outcome = call.run(handler, reply);
+    track(&request.worker.server, request.session, keyed);
+    outcome
+}
+
+/// Comes after a data command and before its transaction ends.
+#[inline(always)]
+pub(super) fn track(server: &Server, session: &Session, keyed: Keyed) {
+    if session.flags.contains(SessionFlags::TRACKING) && keyed.spec.flags.contains(Flags::READONLY) {
+        let keys = keyed.positions().map(|position| keyed.args[position]);
+        server.audience.tracking.remember(&server.engine, session, keys);
+    }
+}
+
+/// Catches a write that was admitted just before a pause began.
+#[inline(always)]
+fn is_held_back(txn: &Txn, request: &Request) -> bool {
+    txn.modes().contains(Modes::PAUSED) && request.flags().intersects(pause::WRITES)
 }
 
 /// Marks a new transaction as this session's.
 #[inline(always)]
 fn begin(txn: &mut Txn, session: &Session) {
     txn.set_origin(session.client.id);
+    if session.flags.contains(SessionFlags::NO_TOUCH) {
+        txn.set_no_touch();
+    }
 }
 
 /// Every error reply.
@@ -174,8 +268,12 @@ pub(super) fn refuse_unknown(worker: &Worker, session: &mut Session, args: &[&[u
         session.closing = true;
         return;
     }
-    if let Some(command) = COMMANDS.find(args) {
+    session.last_command = COMMANDS.find(args);
+    if let Some(command) = session.last_command {
         worker.meter.counters.command(command).rejected.add(1);
     }
-    refuse(worker, &COMMANDS.why_not(args), reply);
+    let refusal = transactions::spoil(&worker.server, session, session.last_command, COMMANDS.why_not(args));
+    let start = reply.mark();
+    refuse(worker, &refusal, reply);
+    conclude(session, session.flags, start, reply);
 }

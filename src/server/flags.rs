@@ -14,6 +14,9 @@ bitflags::bitflags! {
         const NO_TOUCH = 1 << 4;
         const REPLY_OFF = 1 << 5;
         const REPLY_SKIP = 1 << 6;
+        /// CLIENT CACHING has marked the next command.
+        const CACHING = 1 << 7;
+        const SILENT = Self::REPLY_OFF.bits() | Self::REPLY_SKIP.bits();
     }
 }
 

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use super::flags::SessionFlags;
 use super::pipeline::Stop;
 use super::session::Session;
+use super::tracking::Mode;
 use super::worker::Worker;
 use crate::config::{BufferLimit, Config};
 
@@ -24,7 +25,8 @@ pub(super) enum Class {
 }
 
 pub(super) fn class_of(session: &Session) -> Class {
-    if session.trace.is_monitor || session.flags.contains(SessionFlags::SUBSCRIBED) {
+    let hears_broadcasts = session.tracker.as_ref().is_some_and(|tracker| tracker.mode == Mode::Broadcast);
+    if session.trace.is_monitor || hears_broadcasts || session.flags.contains(SessionFlags::SUBSCRIBED) {
         Class::Listener
     } else {
         Class::Normal

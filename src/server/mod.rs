@@ -5,6 +5,8 @@
 //! serves the others, and runs the request again when it is woken.
 
 mod access;
+mod audience;
+mod blocking;
 mod client;
 mod commands;
 mod connection;
@@ -14,12 +16,19 @@ mod info;
 mod limits;
 mod listen;
 mod metrics;
+mod notifications;
 mod observe;
 mod output;
+mod pause;
 mod pipeline;
+mod profile;
+mod pubsub;
+mod registry;
 mod session;
 mod state;
 mod stream;
+mod tracking;
+mod watch;
 mod worker;
 
 pub(crate) use listen::run;

@@ -6,6 +6,7 @@
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::ops::Range;
 
+use super::blocking;
 use super::commands::{COMMANDS, Command};
 use super::dispatch::{self, Request};
 use super::session::{Park, Session};
@@ -175,6 +176,7 @@ impl Pipeline<'_> {
             None if args.is_empty() => {}
             None => dispatch::refuse_unknown(worker, session, args, self.reply),
         }
+        blocking::serve_ready(worker);
         self.session.park.take().map_or(Continue(()), |park| Break(Stop::Parked(park)))
     }
 }

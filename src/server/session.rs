@@ -3,12 +3,18 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::blocking::Waiter;
 use super::client::Client;
+use super::commands::Command;
+use super::commands::transactions::Queue;
 use super::flags::SessionFlags;
 use super::observe::{Trace, monitor};
+use super::pubsub::Subscriptions;
 use super::state::Server;
+use super::tracking::Tracker;
+use super::watch::Watched;
 use crate::keyspace::DbIndex;
-use crate::resp::Protocol;
+use crate::resp::{Protocol, Reply};
 
 /// Why the request at the head of the input is left there, to be run again. It may also be run again for no
 /// reason, so its handler must check what it waits for each time.
@@ -52,6 +58,14 @@ pub(super) struct Session {
     pub(super) park: Option<Park>,
     /// Send what is pending, then close.
     pub(super) closing: bool,
+    pub(super) last_command: Option<&'static Command>,
+    pub(super) queue: Queue,
+    pub(super) watched: Watched,
+    pub(super) waiter: Option<Arc<Waiter>>,
+    pub(super) subscriptions: Subscriptions,
+    pub(super) tracker: Option<Arc<Tracker>>,
+    /// See [`super::audience::join`].
+    pub(super) is_in_audience: bool,
 }
 
 impl Session {
@@ -65,12 +79,26 @@ impl Session {
             name: Vec::new(),
             park: None,
             closing: false,
+            last_command: None,
+            queue: Queue::default(),
+            watched: Watched::default(),
+            waiter: None,
+            subscriptions: Subscriptions::default(),
+            tracker: None,
+            is_in_audience: false,
         }
+    }
+
+    pub(super) fn set_protocol(&mut self, protocol: Protocol, reply: &mut Reply) {
+        (self.protocol, reply.protocol) = (protocol, protocol);
+        self.client.set_protocol(protocol);
     }
 
     /// Undoes whatever it has registered elsewhere.
     pub(super) fn end(&mut self, server: &Server) {
         monitor::leave(server, self);
+        self.client.mark_closed();
+        server.audience.forget(&server.engine, self);
         server.clients.remove(&self.client.id);
     }
 }

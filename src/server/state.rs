@@ -9,9 +9,11 @@ use dashmap::DashMap;
 use parking_lot::Mutex;
 
 use super::access;
+use super::audience::Audience;
 use super::client::Client;
 use super::flags::SharedFlags;
 use super::observe::Observations;
+use super::pause::Pause;
 use crate::config::Config;
 use crate::keyspace::{Engine, Modes};
 use crate::{Builder, Keyspace};
@@ -23,6 +25,8 @@ pub(super) struct Server {
     config: Mutex<Arc<Config>>,
     /// Lets request threads keep their own copy of `config` without touching its lock.
     config_version: AtomicU64,
+    pub(super) audience: Arc<Audience>,
+    pub(super) pause: Pause,
     pub(super) flags: SharedFlags,
     pub(super) observed: Observations,
     pub(super) threads: usize,
@@ -46,7 +50,11 @@ impl Server {
             .threads
             .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZeroUsize::get));
         access::fit_maxclients(&mut config, threads);
+        let audience = Arc::new(Audience::new(keyspace.engine().shards()));
+        keyspace.engine().set_observer(audience.clone());
         let server = Server {
+            audience,
+            pause: Pause::default(),
             engine: Arc::clone(keyspace.engine()),
             _keyspace: keyspace,
             threads,
@@ -96,6 +104,7 @@ impl Server {
         self.engine.memory.lfu_decay_minutes.store(config.lfu_decay_time, SeqCst);
         self.engine.set_memory_limit(memory_limit(config), config.maxmemory_policy);
         self.observed.configure(config);
+        self.audience.apply(&self.engine, config);
     }
 
     /// Asks the main thread to stop the server.

@@ -125,6 +125,18 @@ impl Stream {
         registry.register(&mut SourceFd(&self.0.as_raw_fd()), token, interest)
     }
 
+    pub(super) fn descriptor(&self) -> i32 {
+        self.0.as_raw_fd()
+    }
+
+    /// Whether the next read would find the end of the stream, or an error.
+    pub(super) fn has_ended(&self) -> bool {
+        match self.0.peek(&mut [std::mem::MaybeUninit::uninit()]) {
+            Ok(count) => count == 0,
+            Err(error) => error.kind() != io::ErrorKind::WouldBlock,
+        }
+    }
+
     #[inline]
     pub(super) fn read(&self, buffer: &mut [u8]) -> io::Result<usize> {
         (&self.0).read(buffer)

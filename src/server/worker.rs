@@ -142,6 +142,7 @@ pub(super) fn start(server: &Arc<Server>, index: usize) -> io::Result<(Arc<Mailb
             spare_buffers: RefCell::default(),
             stopping: Cell::new(false),
         };
+        super::blocking::enlist_thread();
         while !worker.stopping.get() {
             worker.pass(true);
         }

@@ -6,6 +6,7 @@ use crate::command::{Family, Keys, Outcome, Refusal, commands, is};
 use crate::resp::{Protocol, Reply};
 use crate::server::access;
 use crate::server::dispatch::Request;
+use crate::server::flags::SessionFlags;
 use crate::text::parse_i64;
 
 /// The Redis release whose commands and replies clients may expect. Several refuse to work with less.
@@ -20,7 +21,13 @@ pub(super) const FAMILY: Family<SessionHandler> = commands! { "connection":
 };
 
 fn ping(request: &mut Request, reply: &mut Reply) -> Outcome {
+    let is_listening = request.session.flags.contains(SessionFlags::SUBSCRIBED) && !reply.is_resp3();
     match request.args[1..] {
+        [] | [_] if is_listening => {
+            reply.array(2);
+            reply.bulk("pong");
+            reply.bulk(request.args.get(1).copied().unwrap_or_default());
+        }
         [] => reply.raw(b"+PONG\r\n"),
         [message] => reply.bulk(message),
         _ => return Err(Refusal::arity("ping")),
@@ -73,7 +80,7 @@ fn hello(request: &mut Request, reply: &mut Reply) -> Outcome {
     if let Some(name) = name {
         request.session.name = name.to_vec();
     }
-    (request.session.protocol, reply.protocol) = (protocol, protocol);
+    request.session.set_protocol(protocol, reply);
 
     reply.map(7);
     ["server", "redis", "version", REDIS_VERSION, "proto"].iter().for_each(|word| reply.bulk(word));

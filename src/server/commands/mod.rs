@@ -2,9 +2,14 @@
 
 mod admin;
 mod catalog;
+mod client;
+mod client_list;
+mod client_tracking;
 mod config;
 mod connection;
 mod memory;
+mod pubsub;
+pub(super) mod transactions;
 
 use std::sync::LazyLock;
 
@@ -27,6 +32,9 @@ pub(super) type Command = Row<Action>;
 
 const FAMILIES: &[Family<SessionHandler>] = &[
     connection::FAMILY,
+    client::FAMILY,
+    transactions::FAMILY,
+    pubsub::FAMILY,
     admin::FAMILY,
     super::access::FAMILY,
     super::info::FAMILY,

@@ -31,7 +31,7 @@ const SECTIONS: &[(&str, &[Source])] = &[
     ("Clients", &[requests::clients]),
     ("Memory", &[data::memory]),
     ("Persistence", &[roles::persistence]),
-    ("Stats", &[requests::traffic, data::activity]),
+    ("Stats", &[requests::traffic, requests::messaging, data::activity]),
     ("Expiry", &[data::expiry]),
     ("Replication", &[roles::replication]),
     ("CPU", &[process::cpu]),

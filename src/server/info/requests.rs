@@ -1,12 +1,40 @@
 //! Connections and what they have asked for.
 
+use std::time::{Duration, Instant};
+
 use super::Report;
+use crate::server::audience::Audience;
 use crate::server::observe::CommandTotals;
+use crate::server::profile::Profile;
+use crate::server::pubsub::Topic;
 use crate::server::state::Server;
 
 pub(super) fn clients(server: &Server, report: &mut Report) {
     report.field("connected_clients", server.clients.len());
     report.field("maxclients", server.config().maxclients);
+    let Audience { watches, waiters, tracking, .. } = &*server.audience;
+    let count = |test: fn(&Profile) -> bool| {
+        server.clients.iter().filter(|client| test(&client.profile.lock())).count()
+    };
+    report.field("blocked_clients", waiters.clients());
+    report.field("tracking_clients", tracking.clients());
+    report.field("pubsub_clients", count(|profile| profile.kind() == "pubsub"));
+    report.field("watching_clients", count(|profile| profile.watched_keys > 0));
+    report.field("total_watched_keys", watches.keys());
+    report.field("total_blocking_keys", waiters.keys());
+    let pause = server.pause.terms();
+    report
+        .field("paused_actions", pause.map_or("none", |pause| if pause.reads_too { "all" } else { "write" }));
+    let left = pause.map_or(Duration::ZERO, |pause| pause.until.saturating_duration_since(Instant::now()));
+    report.field("paused_timeout_milliseconds", left.as_millis());
+}
+
+pub(super) fn messaging(server: &Server, report: &mut Report) {
+    let Audience { pubsub, tracking, .. } = &*server.audience;
+    report.field("pubsub_channels", pubsub.len(Topic::Channel));
+    report.field("pubsub_patterns", pubsub.len(Topic::Pattern));
+    report.field("pubsubshard_channels", pubsub.len(Topic::ShardChannel));
+    report.field("tracking_total_keys", tracking.keys());
 }
 
 pub(super) fn traffic(server: &Server, report: &mut Report) {
