@@ -79,8 +79,9 @@ fn add(call: &mut Call, reply: &mut Reply, mut options: Adding) -> Outcome {
     }
     let (mut counted, mut latest) = (0, None);
     call.write(1).modify(|set: &mut SortedSet, edit| {
-        let mut changed = false;
-        for (&given, member) in scores.iter().zip(pairs[1..].iter().step_by(2)) {
+        let (members, mut changed) = (pairs[1..].iter().step_by(2).copied(), false);
+        set.prepare_for(members.clone());
+        for (&given, member) in scores.iter().zip(members) {
             let old = set.update(member, |old| {
                 latest = options.decide(old, given);
                 latest.filter(|score| !score.is_nan())

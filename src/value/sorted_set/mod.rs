@@ -36,10 +36,17 @@ impl Default for SortedSet {
 impl SortedSet {
     /// Builds a set of distinct members directly in the form that they need.
     pub(crate) fn of<'a>(members: impl ExactSizeIterator<Item = Scored<'a>> + Clone) -> Self {
-        if members.clone().all(|(member, _)| small::can_hold(members.len(), member)) {
-            members.collect()
-        } else {
-            SortedSet(Form::Large(Box::new(members.collect())))
+        let mut set = SortedSet::default();
+        set.prepare_for(members.clone().map(|(member, _)| member));
+        set.extend(members);
+        set
+    }
+
+    /// Takes the large form now if these members alone would need it.
+    pub(crate) fn prepare_for<'a>(&mut self, mut members: impl ExactSizeIterator<Item = &'a [u8]>) {
+        let count = members.len();
+        if matches!(self.0, Form::Small(_)) && !members.all(|member| small::can_hold(count, member)) {
+            self.0 = Form::Large(Box::new(self.iter().collect()));
         }
     }
 
@@ -186,13 +193,11 @@ fn ranks_within<T>(
     start..end.max(start)
 }
 
-impl<'a> FromIterator<Scored<'a>> for SortedSet {
-    fn from_iter<I: IntoIterator<Item = Scored<'a>>>(members: I) -> Self {
-        let mut set = SortedSet::default();
+impl<'a> Extend<Scored<'a>> for SortedSet {
+    fn extend<I: IntoIterator<Item = Scored<'a>>>(&mut self, members: I) {
         for (member, score) in members {
-            set.insert(member, score);
+            self.insert(member, score);
         }
-        set
     }
 }
 

@@ -2,4 +2,5 @@
 
 mod differential;
 mod harness;
+mod large_values;
 mod sampling;
