@@ -9,6 +9,8 @@ mod command;
 #[doc(hidden)]
 pub mod config;
 mod error;
+#[cfg(all(test, feature = "server"))]
+mod generated_docs;
 mod keyspace;
 #[cfg(feature = "server")]
 #[doc(hidden)]

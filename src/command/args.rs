@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use super::{Outcome, Refusal};
 use crate::keyspace::UnixMs;
-use crate::text::{glob_matches, parse_f64, parse_i64, parse_u64};
+use crate::text::{
+    MAX_COMPLEX_PATTERN_BYTES, glob_is_affordable, glob_matches, parse_f64, parse_i64, parse_u64,
+};
 
 /// Whether an argument is this keyword, in any letter case.
 #[inline]
@@ -70,6 +72,17 @@ pub(super) fn multi_pop_options<End>(
     args.next().map_or(Ok((keys, end, count)), |_| Err(Refusal::SYNTAX))
 }
 
+/// A glob that will be matched against many names.
+pub(crate) fn pattern(arg: &[u8]) -> Outcome<&[u8]> {
+    if !glob_is_affordable(arg) {
+        let limit = MAX_COMPLEX_PATTERN_BYTES;
+        return Err(Refusal::err(format_args!(
+            "pattern is too complex: one with ?, [, \\ or ** may have {limit} bytes"
+        )));
+    }
+    Ok(arg)
+}
+
 /// The arguments that are left, for reading options.
 #[derive(Clone, Copy)]
 pub(crate) struct Args<'a>(pub(crate) &'a [&'a [u8]]);
@@ -119,7 +132,7 @@ impl<'a> ScanOptions<'a> {
                 let count = usize::try_from(integer(args.value()?)?).ok();
                 options.count = count.filter(|&count| count > 0).ok_or(Refusal::SYNTAX)?;
             } else if is(option, "match") {
-                options.pattern = Some(args.value()?).filter(|pattern| *pattern != b"*");
+                options.pattern = Some(pattern(args.value()?)?).filter(|pattern| *pattern != b"*");
             } else {
                 other(option, &mut args)?;
             }

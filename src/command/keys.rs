@@ -126,7 +126,7 @@ fn randomkey(call: &mut Call, reply: &mut Reply) -> Outcome {
 }
 
 fn keys(call: &mut Call, reply: &mut Reply) -> Outcome {
-    let (pattern, start, mut found) = (call.args[1], reply.mark(), 0);
+    let (pattern, start, mut found) = (super::args::pattern(call.args[1])?, reply.mark(), 0);
     call.txn.for_each(call.db, |entry| {
         if pattern == b"*" || glob_matches(pattern, entry.key()) {
             reply.bulk(entry.key());

@@ -22,8 +22,6 @@ mod tests {
     use super::super::setting::Change;
     use super::SETTINGS;
 
-    const MARKER: &str = "<!-- The rest is generated: EBBTIDE_UPDATE_DOCS=1 cargo test docs -->\n";
-
     fn reference() -> String {
         let mut text = String::new();
         for section in SETTINGS.chunk_by(|a, b| a.section == b.section) {
@@ -52,13 +50,6 @@ mod tests {
 
     #[test]
     fn the_configuration_page_is_current() {
-        let file = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/configuration.md");
-        let page = std::fs::read_to_string(file).unwrap();
-        let current = [page.split_once(MARKER).unwrap().0, MARKER, &reference()].concat();
-        if std::env::var_os("EBBTIDE_UPDATE_DOCS").is_some() {
-            std::fs::write(file, current).unwrap();
-        } else {
-            assert!(page == current, "stale: run EBBTIDE_UPDATE_DOCS=1 cargo test docs");
-        }
+        crate::generated_docs::check("configuration.md", &reference());
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
-use std::os::unix::net::UnixStream;
+use std::os::unix::net::{UnixDatagram, UnixStream};
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
@@ -38,6 +38,10 @@ pub(crate) fn run(config: Config) -> Result<()> {
     let (mailboxes, threads): (Vec<_>, Vec<_>) = workers.into_iter().unzip();
     tracing::info!(threads = server.threads, shards = server.engine.shards(), "Ready to accept connections");
 
+    if let Err(error) = notify_systemd() {
+        tracing::warn!(%error, "Cannot tell systemd that the server is ready");
+    }
+
     let counters = server.observed.counters.add_thread();
     let served =
         Acceptor { server: &server, mailboxes: &mailboxes, counters, accepted: 0 }.run(poll, &listeners);
@@ -45,6 +49,14 @@ pub(crate) fn run(config: Config) -> Result<()> {
     threads.into_iter().map(thread::JoinHandle::join).for_each(drop);
     tracing::info!("Stopped");
     Ok(served?)
+}
+
+/// Redis's own unit files have `Type=notify`, and would give up on a server that said nothing.
+fn notify_systemd() -> io::Result<()> {
+    match std::env::var_os("NOTIFY_SOCKET") {
+        Some(socket) => UnixDatagram::unbound()?.send_to(b"READY=1", socket).map(drop),
+        None => Ok(()),
+    }
 }
 
 /// A signal makes the returned socket readable.

@@ -3,8 +3,27 @@
 //! Everything but `*` matches exactly one byte, so only the latest `*` is ever worth retrying, and the
 //! work is at most the product of the two lengths.
 
+use memchr::memmem;
+
+/// The longest pattern that may need backtracking. Longer ones must be literals between single stars.
+pub(crate) const MAX_COMPLEX_PATTERN_BYTES: usize = 1024;
+
+/// Whether [`glob_matches`] does a bounded amount of work for each byte of text.
+pub(crate) fn glob_is_affordable(pattern: &[u8]) -> bool {
+    pattern.len() <= MAX_COMPLEX_PATTERN_BYTES || is_plain(pattern) && memmem::find(pattern, b"**").is_none()
+}
+
+fn is_plain(pattern: &[u8]) -> bool {
+    memchr::memchr3(b'?', b'[', b'\\', pattern).is_none()
+}
+
 /// Whether all of `text` matches `pattern`.
 pub(crate) fn glob_matches(pattern: &[u8], text: &[u8]) -> bool {
+    // A short text cannot cause much backtracking.
+    const SHORT_TEXT_BYTES: usize = 256;
+    if text.len() > SHORT_TEXT_BYTES && is_plain(pattern) {
+        return matches_plain(pattern, text).unwrap_or(false);
+    }
     matches_folded(pattern, text, |byte| byte)
 }
 
@@ -12,6 +31,17 @@ pub(crate) fn glob_matches(pattern: &[u8], text: &[u8]) -> bool {
 #[cfg(any(test, feature = "server"))]
 pub(crate) fn glob_matches_ignore_case(pattern: &[u8], text: &[u8]) -> bool {
     matches_folded(pattern, text, |byte| byte.to_ascii_lowercase())
+}
+
+/// Literals between stars, in linear time: the earliest place for each is always the best.
+fn matches_plain(pattern: &[u8], text: &[u8]) -> Option<bool> {
+    let mut literals = pattern.split(|&byte| byte == b'*');
+    let mut rest = text.strip_prefix(literals.next()?)?;
+    let Some(last) = literals.next_back() else { return Some(rest.is_empty()) };
+    for literal in literals {
+        rest = &rest[memmem::find(rest, literal)? + literal.len()..];
+    }
+    Some(rest.ends_with(last))
 }
 
 fn matches_folded(mut pattern: &[u8], mut text: &[u8], fold: impl Fn(u8) -> u8 + Copy) -> bool {
@@ -90,6 +120,18 @@ mod tests {
         }
         assert!(glob_matches(b"*", b""));
         assert!(glob_matches_ignore_case(b"MAX[L-N]*", b"maxmemory"));
+    }
+
+    #[test]
+    fn the_linear_path_agrees_with_backtracking() {
+        for seed in 0..20_000 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let mut draw =
+                |from: &[u8]| (0..rng.usize(..8)).map(|_| from[rng.usize(..from.len())]).collect::<Vec<_>>();
+            let (pattern, text) = (draw(b"ab*"), draw(b"ab"));
+            let expected = matches_folded(&pattern, &text, |byte| byte);
+            assert_eq!(matches_plain(&pattern, &text).unwrap_or(false), expected, "seed {seed}");
+        }
     }
 
     #[test]

@@ -3,6 +3,7 @@
 mod bitmaps;
 mod expiry_cases;
 mod measure;
+mod operations;
 mod peers;
 mod sorted_sets;
 mod streams;

@@ -245,3 +245,26 @@ fn get_keys(request: &mut Request, reply: &mut Reply) -> Outcome {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod docs {
+    use super::*;
+
+    #[test]
+    fn the_commands_page_is_current() {
+        let mut rows: Vec<_> =
+            COMMANDS.rows().iter().filter(|row| !row.spec.name.ends_with("|help")).collect();
+        rows.sort_by_key(|row| (row.family, row.spec.name));
+        let mut text = String::new();
+        for family in rows.chunk_by(|a, b| a.family == b.family) {
+            let (initial, rest) = family[0].family.split_at(1);
+            text +=
+                &format!("\n## {}{rest}\n\n| Command | What it does |\n|---|---|\n", initial.to_uppercase());
+            for row in family {
+                let name = row.spec.name.to_uppercase().replace('|', " ");
+                text += &format!("| `{name}` | {} |\n", row.spec.summary.replace('|', "\\|"));
+            }
+        }
+        crate::generated_docs::check("commands.md", &text);
+    }
+}

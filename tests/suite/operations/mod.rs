@@ -1,0 +1,14 @@
+//! Running the server: configuring it, watching it, guarding it and overloading it.
+
+mod access;
+mod configuration;
+mod observation;
+mod overload;
+
+use crate::support::Client;
+
+/// A numeric field of INFO.
+#[track_caller]
+fn number(client: &mut Client, field: &str) -> u64 {
+    client.info(field).expect(field).parse().expect(field)
+}

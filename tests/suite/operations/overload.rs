@@ -1,0 +1,157 @@
+//! Each abuse meets a refusal or a bounded cost, and another client is served meanwhile.
+
+use std::io::Write;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use super::number;
+use crate::support::{Client, Server, eventually};
+
+const MB: u64 = 1 << 20;
+
+/// A server with a 1 MB string at `big`, its first client, and its resident memory.
+fn loaded(flags: &[&str]) -> (Server, Client, u64) {
+    let server = Server::with(&[&["--threads", "1"], flags].concat());
+    let mut client = server.client();
+    client.check("SETRANGE big 999999 x", 1_000_000);
+    let resident = number(&mut client, "used_memory_rss");
+    (server, client, resident)
+}
+
+#[test]
+fn ten_thousand_connections_are_served_in_little_memory() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
+    let (server, mut client, before) = loaded(&["--tcp-backlog", "4096"]);
+    client.await_info("connected_clients", 1);
+    let mut crowd: Vec<_> = (1..10_000).map(|_| server.client()).collect();
+    crowd.iter_mut().for_each(|member| member.send("INCR visits"));
+    crowd.iter_mut().for_each(|member| assert!(member.read().int() > 0));
+    client.check("GET visits", "9999");
+    assert!(server.client().read().is_error("max number of clients"));
+    assert!(number(&mut client, "used_memory_rss") < before + 30 * MB);
+    drop(crowd);
+    client.await_info("connected_clients", 1);
+}
+
+#[test]
+fn a_client_that_never_reads_is_paused_and_loses_nothing() {
+    let (server, mut client, before) = loaded(&[]);
+    let mut deaf = server.client();
+    deaf.stream().write_all("GETRANGE big 1 -1\r\n".repeat(2000).as_bytes()).unwrap();
+    eventually("it has been served", || client.info("cmdstat_getrange").is_some());
+    (0..300).for_each(|_| client.check("PING", "PONG"));
+    assert!(number(&mut client, "used_memory_rss") < before + 100 * MB);
+    (0..40).for_each(|_| assert_eq!(deaf.read().bytes().len(), 999_999));
+}
+
+#[test]
+fn output_limits_close_a_client_at_once_or_after_their_time() {
+    for limit in ["normal 20mb 0 0", "normal 0 1mb 1"] {
+        let (server, mut client, _) = loaded(&["--client-output-buffer-limit", limit]);
+        let deaf = server.client();
+        deaf.stream().write_all("GET big\r\n".repeat(100).as_bytes()).unwrap();
+        client.await_info("client_output_buffer_limit_disconnections", 1);
+        client.await_info("connected_clients", 1);
+    }
+}
+
+#[test]
+fn a_monitor_that_never_reads_is_cut_off() {
+    let (server, mut client, _) = loaded(&["--client-output-buffer-limit", "pubsub 1mb 0 0"]);
+    let mut deaf = server.client();
+    deaf.ok("MONITOR");
+    eventually("the monitor is gone", || {
+        client.call(&[&b"EXISTS"[..], &[b'k'; 500_000]]);
+        number(&mut client, "client_output_buffer_limit_disconnections") == 1
+    });
+}
+
+#[test]
+fn a_request_that_never_ends_is_cut_off_at_the_query_limit() {
+    let (server, mut client, _) = loaded(&["--client-query-buffer-limit", "1mb"]);
+    for (start, filler) in [("*2000000000\r\n", "$1\r\nx\r\n"), ("*1\r\n$500000000\r\n", "xxxxxxx")] {
+        let (endless, filler) = (server.client(), filler.repeat(10_000));
+        endless.stream().write_all(start.as_bytes()).unwrap();
+        assert!((0..1000).any(|_| {
+            client.check("PING", "PONG");
+            endless.stream().write_all(filler.as_bytes()).is_err()
+        }));
+    }
+    assert_eq!(number(&mut client, "client_query_buffer_limit_disconnections"), 2);
+}
+
+#[test]
+fn announced_lengths_reserve_nothing() {
+    let (server, mut client, before) = loaded(&[]);
+    let silent: Vec<_> = (0..100).map(|_| server.client()).collect();
+    let (sent, start) = (number(&mut client, "total_net_input_bytes"), b"*2000000000\r\n$500000000\r\nx");
+    silent.iter().for_each(|each| each.stream().write_all(start).unwrap());
+    eventually("all has arrived", || {
+        number(&mut client, "total_net_input_bytes") > sent + 100 * start.len() as u64
+    });
+    assert!(number(&mut client, "used_memory_rss") < before + 30 * MB);
+}
+
+#[test]
+fn pathological_patterns_end_quickly_or_are_refused() {
+    let (_server, mut client, _) = loaded(&[]);
+    client.call(&["SET", &"a".repeat(300_000), "v"]);
+    let run = "a".repeat(100_000);
+    for pattern in ["a*".repeat(5000) + "b", format!("*{run}b"), format!("*{run}b*"), "*?".repeat(200) + "b"]
+    {
+        assert!(client.call(&["KEYS", &pattern]).items().is_empty());
+    }
+    for pattern in [format!("*{run}?b*"), format!("*[{run}]b"), "*".repeat(100_000)] {
+        assert!(client.call(&["KEYS", &pattern]).is_error("pattern is too complex"));
+        assert!(client.call(&["SCAN", "0", "MATCH", &pattern]).is_error("pattern is too complex"));
+    }
+}
+
+#[test]
+fn huge_counts_and_offsets_cost_nothing() {
+    let (_server, mut client, before) = loaded(&[]);
+    client.pipeline(["RPUSH list a", "SADD set a", "HSET hash a 1", "ZADD zset 1 a", "XADD stream 1 a 1"]);
+    let lines = [
+        "SETRANGE big N x",
+        "GETRANGE absent -N N",
+        "SETBIT big N 1",
+        "BITFIELD big SET u8 #N 1",
+        "SCAN 0 COUNT N",
+        "LRANGE list -N N",
+        "LPOS list a COUNT N MAXLEN N",
+        "LMPOP N list LEFT",
+        "SORT list ALPHA LIMIT N N",
+        "SRANDMEMBER set -N",
+        "SRANDMEMBER set N",
+        "SINTERCARD N set",
+        "HRANDFIELD hash -N WITHVALUES",
+        "HEXPIRE hash N FIELDS N a",
+        "ZRANDMEMBER zset -N",
+        "ZRANGE zset -inf +inf BYSCORE LIMIT N N",
+        "ZUNION N zset",
+        "XRANGE stream - + COUNT N",
+        "EVAL return N",
+        "SLOWLOG GET N",
+        "SELECT N",
+        "LPOP list N",
+        "SPOP set N",
+        "ZPOPMIN zset N",
+    ];
+    for line in lines {
+        for huge in [i64::MAX, i64::MAX / 4, 1 << 33] {
+            let words: Vec<_> = line
+                .split(' ')
+                .map(|word| {
+                    if word.trim_start_matches(['-', '#']) == "N" {
+                        word.replace('N', &huge.to_string())
+                    } else {
+                        word.into()
+                    }
+                })
+                .collect();
+            client.call(&words);
+        }
+        assert!(number(&mut client, "used_memory_rss") < before + 30 * MB, "{line}");
+    }
+}
