@@ -4,6 +4,9 @@
 //! bounded batch of dead fields, and [`crate::value::hash::LiveHash`] hides the rest. A hash with no live
 //! field is absent. A write first expires the dead fields that it names, so the log needs no clock to replay.
 
+#[cfg(test)]
+mod tests;
+
 use std::iter;
 
 use smallvec::SmallVec;
