@@ -34,6 +34,9 @@ fn for_people(bytes: usize) -> String {
 pub(super) fn activity(server: &Server, report: &mut Report) {
     let stats = report.stats(server);
     report.counter("expired_keys", stats.expiry.expired());
+    // Valkey's name, then Redis's.
+    report.counter("expired_fields", stats.expiry.expired_fields);
+    report.counter("expired_subkeys", stats.expiry.expired_fields);
     report.counter("expired_time_cap_reached_count", stats.expiry.budget_overruns);
     report.counter("expire_cycle_cpu_milliseconds", stats.expiry.sweep_time.as_millis() as u64);
     report.counter("evicted_keys", stats.evicted);
