@@ -175,14 +175,14 @@ fn parse_steps(call: &Call) -> Outcome<Vec<Step>> {
             continue;
         }
         let (kind, offset) = (args.value()?, args.value()?);
-        let write: Option<(fn(i64) -> Action, _)> = match name {
+        let amount = match name {
             _ if is(name, "get") => None,
-            _ if is(name, "set") => Some((Action::Set, args.value()?)),
-            _ if is(name, "incrby") => Some((Action::Add, args.value()?)),
+            _ if is(name, "set") || is(name, "incrby") => Some(args.value()?),
             _ => return Err(Refusal::SYNTAX),
         };
         let field = parse_field(call, kind, offset)?;
-        let action = write.map_or(Ok(Action::Get), |(action, amount)| integer(amount).map(action))?;
+        let write = if is(name, "set") { Action::Set } else { Action::Add };
+        let action = amount.map(integer).transpose()?.map_or(Action::Get, write);
         steps.push(Step { field, action, overflow });
     }
     Ok(steps)

@@ -109,7 +109,7 @@ fn a_scan_sees_every_member_that_stays() {
     }
     let (mut seen, mut cursor) = (HashSet::new(), 0);
     loop {
-        cursor = set.scan(cursor, 7, |(member, _)| drop(seen.insert(member.to_vec())));
+        cursor = set.scan(cursor, 7, |(member, _)| seen.extend([member.to_vec()]));
         for _ in 0..5 {
             set.remove(&(2 * rng.u32(..1000) + 1).to_be_bytes());
         }
