@@ -15,11 +15,16 @@ use super::stream::Stream;
 use super::worker::{Buffers, Worker};
 use crate::resp::{Parser, Reply};
 
+/// Longer replies go out at once: copying them costs more than sending them together saves.
+const DEFER_BYTES: usize = 16 << 10;
+
 /// What the worker does with a connection after its turn.
 pub(super) enum Next {
     /// Nothing, until its socket is ready or it is woken.
     Idle,
     Again,
+    /// Its replies are ready to go out with the others'.
+    Respond,
     At(Instant),
     Close,
 }
@@ -52,6 +57,8 @@ pub(super) struct Connection {
     input: Input,
     output: Output,
     watchdog: Watchdog,
+    /// A turn's end, the bytes that it received, and its replies.
+    deferred: Option<(Stop, usize, Vec<u8>)>,
     /// The socket may hold more, or its end.
     pub(super) readable: bool,
     /// The peer has finished sending, so a short read does not mean that nothing follows.
@@ -70,14 +77,25 @@ impl Connection {
             input: Input::default(),
             output: Output::default(),
             watchdog: Watchdog::default(),
+            deferred: None,
             readable: false,
             hung_up: false,
             at_end: false,
         }
     }
 
-    pub(super) fn serve(&mut self, worker: &Worker, buffers: &mut Buffers) -> io::Result<Next> {
+    /// With `may_defer`, short replies wait for the next call.
+    pub(super) fn serve(
+        &mut self,
+        worker: &Worker,
+        buffers: &mut Buffers,
+        may_defer: bool,
+    ) -> io::Result<Next> {
         let reply = &mut buffers.reply;
+        if let Some((stop, received, replies)) = self.deferred.take() {
+            reply.raw(&replies);
+            return self.respond(worker, stop, received, reply);
+        }
         // Reading comes first, so that a message published before a request was sent precedes its reply.
         let received = if self.readable { self.receive(&mut buffers.input)? } else { 0 };
         if self.session.client.take_wake_up() {
@@ -89,6 +107,23 @@ impl Connection {
         let pause_bytes = limits::output_pause_bytes(&worker.config());
         let stop = self.run(worker, &buffers.input[..received], reply, pause_bytes);
         self.update_profile(received);
+        if let Some(replies) =
+            reply.contiguous().filter(|bytes| may_defer && (1..DEFER_BYTES).contains(&bytes.len()))
+        {
+            self.deferred = Some((stop, received, replies.to_vec()));
+            reply.clear();
+            return Ok(Next::Respond);
+        }
+        self.respond(worker, stop, received, reply)
+    }
+
+    fn respond(
+        &mut self,
+        worker: &Worker,
+        stop: Stop,
+        received: usize,
+        reply: &mut Reply,
+    ) -> io::Result<Next> {
         let unsent = self.output.len() + reply.len();
         self.output.send(&self.stream, reply)?;
 
@@ -102,7 +137,11 @@ impl Connection {
             _ if finished && self.output.len() == 0 => Next::Close,
             Stop::Parked(Park::Wait(_)) if self.at_end => Next::Close,
             _ if self.readable => Next::Again,
-            Stop::TurnOver if self.output.len() < pause_bytes && !finished => Next::Again,
+            Stop::TurnOver
+                if self.output.len() < limits::output_pause_bytes(&worker.config()) && !finished =>
+            {
+                Next::Again
+            }
             Stop::Parked(park) => park.until().into_iter().chain(check_at).min().map_or(Next::Idle, Next::At),
             Stop::TurnOver | Stop::NeedsInput => check_at.map_or(Next::Idle, Next::At),
         })

@@ -24,6 +24,9 @@ use crate::resp::Reply;
 
 const WAKER: Token = Token(usize::MAX);
 const READ_BYTES: usize = 128 << 10;
+/// Replies to this many connections go out back to back. A client that serves several is then woken once and not
+/// for each, and waking another core costs the sender more than a whole request.
+const RESPOND_TOGETHER: usize = 64;
 
 pub(super) enum Message {
     Connect(Stream, Arc<Client>),
@@ -71,6 +74,7 @@ struct Seat {
 struct Seats {
     all: Slab<Seat>,
     ready: VecDeque<usize>,
+    responding: VecDeque<usize>,
     timers: BTreeSet<(Instant, usize)>,
 }
 
@@ -177,11 +181,23 @@ impl Worker {
         self.gather(&mut buffers.events, may_wait);
         // They leave the queue one by one, so that a pass inside this one can reach the rest.
         let turns = self.seats.borrow().ready.len();
-        for _ in 0..turns {
+        for turns_left in (0..turns).rev() {
             let Some(token) = self.seats.borrow_mut().ready.pop_front() else { break };
-            self.serve(token, &mut buffers);
+            let last_of_group = turns_left % RESPOND_TOGETHER == 0;
+            self.serve(token, &mut buffers, !last_of_group);
+            if last_of_group {
+                self.respond(&mut buffers);
+            }
         }
+        self.respond(&mut buffers);
         self.spare_buffers.borrow_mut().push(buffers);
+    }
+
+    fn respond(&self, buffers: &mut Buffers) {
+        loop {
+            let Some(token) = self.seats.borrow_mut().responding.pop_front() else { return };
+            self.serve(token, buffers, false);
+        }
     }
 
     /// Finds the connections that need a turn.
@@ -243,13 +259,17 @@ impl Worker {
         Some(connection)
     }
 
-    fn serve(&self, token: usize, buffers: &mut Buffers) {
+    fn serve(&self, token: usize, buffers: &mut Buffers, may_defer: bool) {
         let Some(mut connection) = self.take(token) else { return };
         // A bug in one command costs its connection, and not the data or the other clients.
-        let next = catch_unwind(AssertUnwindSafe(|| connection.serve(self, buffers))).unwrap_or_else(|_| {
-            tracing::error!(client = connection.session.client.id, "Closing a client whose command panicked");
-            Ok(Next::Close)
-        });
+        let next = catch_unwind(AssertUnwindSafe(|| connection.serve(self, buffers, may_defer)))
+            .unwrap_or_else(|_| {
+                tracing::error!(
+                    client = connection.session.client.id,
+                    "Closing a client whose command panicked"
+                );
+                Ok(Next::Close)
+            });
         let next = next.unwrap_or(Next::Close);
         if let Next::Close = next {
             buffers.reply.clear();
@@ -260,6 +280,7 @@ impl Worker {
         seats.all[token].connection = Some(connection);
         match next {
             Next::Again => drop(seats.enqueue(token)),
+            Next::Respond => seats.responding.push_back(token),
             Next::Close => drop(seats.all.remove(token)),
             Next::Idle | Next::At(_) => {}
         }
