@@ -97,6 +97,8 @@ fn measure(
     let mut group = criterion.benchmark_group(group);
     group.sampling_mode(SamplingMode::Flat).throughput(Throughput::Elements(operations));
     group.bench_function(store, |bencher| {
+        // Fills the store, which would otherwise use up the warm-up and leave samples of a few cold reads.
+        run(0);
         bencher.iter_custom(|iterations| {
             let time = run(iterations);
             summary.record(case, iterations * operations, time);

@@ -111,6 +111,7 @@ impl Db {
 
     #[inline(always)]
     pub(super) fn locked<R>(&self, key: Key, work: impl FnOnce(&mut Txn) -> Result<R>) -> Result<R> {
+        self.engine().prefetch_bucket(self.index, key.hash);
         guard::enter()?;
         let mut txn = self.engine().begin();
         txn.take_shard(self.engine().shard_of(key.hash), Patience::Forever);

@@ -10,7 +10,7 @@ use super::listener::Listener;
 use super::locks::Locks;
 use super::reclaim::Reclaimer;
 use super::shard::Shard;
-use super::table::{FULL_BUCKET_BITS, Table};
+use super::table::{FULL_BUCKET_BITS, Signposts, Table};
 use super::{Claim, Clock, DbIndex, Expired, Journal, Key, KeyHasher, Observer, Patience, Txn, UnixMs};
 use crate::error::{Error, Result};
 
@@ -58,6 +58,8 @@ pub(crate) struct Engine {
     pub(crate) hasher: KeyHasher,
     pub(crate) clock: Clock,
     modes: AtomicU32,
+    /// By database, then by shard.
+    signposts: Box<[OnceLock<Box<[Signposts]>>]>,
     databases: usize,
     /// Tests lower it, to resize with few keys.
     pub(crate) bucket_bits: u8,
@@ -78,6 +80,7 @@ impl Engine {
             clock: options.clock,
             modes: AtomicU32::new(modes.bits()),
             databases: options.databases,
+            signposts: (0..options.databases).map(|_| OnceLock::new()).collect(),
             bucket_bits: FULL_BUCKET_BITS,
             memory: Memory::new(),
             schedule: Schedule::new(options.shards),
@@ -177,17 +180,31 @@ impl Engine {
     #[inline(never)]
     pub(crate) fn prefetch(&self, db: DbIndex, hashes: impl ExactSizeIterator<Item = u64> + Clone) {
         if hashes.len() > 1 && self.memory.is_above(PREFETCH_FROM_BYTES) {
-            hashes.clone().for_each(|hash| self.peek_table(db, hash, Table::prefetch_bucket));
-            hashes.for_each(|hash| self.peek_table(db, hash, Table::prefetch_entry));
+            hashes.clone().for_each(|hash| self.prefetch_bucket(db, hash));
+            for hash in hashes {
+                if let Some(shard) = self.locks.try_inspect(self.shard_of(hash))
+                    && let Some(table) = shard.tables.get(db)
+                {
+                    table.prefetch_entry(hash);
+                }
+            }
         }
     }
 
+    /// Takes no lock.
     #[inline(always)]
-    fn peek_table(&self, db: DbIndex, hash: u64, step: impl Fn(&Table, u64)) {
-        if let Some(shard) = self.locks.try_inspect(self.shard_of(hash))
-            && let Some(table) = shard.tables.get(db)
-        {
-            step(table, hash);
+    pub(crate) fn prefetch_bucket(&self, db: DbIndex, hash: u64) {
+        if let Some(shards) = self.signposts[db].get() {
+            shards[shard_of(hash, shards.len())].prefetch_bucket(hash);
+        }
+    }
+
+    #[cold]
+    pub(super) fn point_signposts(&self, db: DbIndex, shard: usize, table: &mut Table) {
+        let signposts = &self.signposts[db];
+        if table.len() > 0 || signposts.get().is_some() {
+            signposts.get_or_init(|| (0..self.shards()).map(|_| Signposts::default()).collect())[shard]
+                .point_to(table);
         }
     }
 }

@@ -62,7 +62,12 @@ impl Shard {
 
     /// Publishes the exact bound and memory, after work that may have raised the one or lowered the other.
     pub(super) fn publish(&mut self, engine: &Engine) {
-        self.tables.iter_mut().for_each(|table| engine.memory.add(table.take_unreported_bytes(0)));
+        for (db, table) in self.tables.iter_mut().enumerate() {
+            engine.memory.add(table.take_unreported_bytes(0));
+            if table.relaid {
+                engine.point_signposts(db, self.ledger.index, table);
+            }
+        }
         self.ledger.publish_due(engine, self.most_due().map_or(Deadline::NEVER, |(_, bound)| bound));
     }
 }

@@ -118,6 +118,9 @@ impl<'t, 'e> Slot<'t, 'e> {
             }
             None => {
                 let place = self.table.insert(self.key, kind, payload, deadline);
+                if self.table.relaid {
+                    self.scope.engine.point_signposts(self.db, self.ledger.index, self.table);
+                }
                 self.scope.touch_new(self.table, place);
                 self.place = Some(place);
                 self.raise(Event::NEW);

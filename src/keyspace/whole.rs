@@ -150,6 +150,8 @@ impl Txn<'_> {
         self.each_shard(|scope, shard| {
             shard.table(scope.engine, first.max(second)).1.changes += 1;
             shard.tables.swap(first, second);
+            [first, second].iter().for_each(|&db| shard.tables[db].relaid = true);
+            shard.publish(scope.engine);
         });
         self.replaced([first, second].into_iter().filter(|_| first != second));
     }

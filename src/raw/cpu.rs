@@ -3,11 +3,17 @@
 /// Starts loading the cache line that holds `target`.
 #[inline(always)]
 pub(crate) fn prefetch<T>(target: &T) {
-    let address = std::ptr::from_ref(target);
+    prefetch_address(std::ptr::from_ref(target).addr());
+}
+
+/// Any address will do, mapped or not.
+#[inline(always)]
+pub(crate) fn prefetch_address(address: usize) {
+    let address = std::ptr::without_provenance::<i8>(address);
     #[cfg(target_arch = "x86_64")]
-    // SAFETY: SSE is part of x86-64, and a prefetch changes nothing that a program can see.
+    // SAFETY: SSE is part of x86-64, and a prefetch never faults and changes nothing that a program can see.
     unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address);
     }
     #[cfg(target_arch = "aarch64")]
     // SAFETY: PRFM is part of the base instruction set, never faults and writes nothing.

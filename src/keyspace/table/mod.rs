@@ -14,6 +14,7 @@ mod minima;
 mod position;
 mod resize;
 mod segment;
+mod signposts;
 #[cfg(test)]
 mod tests;
 mod walk;
@@ -28,14 +29,13 @@ use heap::{Class, Handle, Heap};
 use minima::Minima;
 #[cfg(feature = "server")]
 pub(super) use position::Position;
+pub(crate) use segment::FULL_BUCKET_BITS;
 use segment::Segment;
+pub(crate) use signposts::Signposts;
 
 use super::{Deadline, Key, KeyHasher};
 use crate::raw::prefetch;
 use crate::value::{Kind, Object};
-
-/// A page of buckets.
-pub(crate) const FULL_BUCKET_BITS: u8 = segment::BUCKETS.ilog2() as u8;
 
 /// Where an entry is. It holds until the table next gains a key, is tidied, or loses this entry.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -86,6 +86,8 @@ pub(crate) struct Table {
     reported_bytes: usize,
     hasher: KeyHasher,
     bucket_bits: u8,
+    /// Its segments have moved since its [`Signposts`] were pointed to it.
+    pub(crate) relaid: bool,
 }
 
 impl Table {
@@ -103,6 +105,7 @@ impl Table {
             reported_bytes: 0,
             hasher,
             bucket_bits,
+            relaid: true,
         }
     }
 
@@ -144,7 +147,7 @@ impl Table {
 
     #[inline(always)]
     fn directory_index(&self, hash: u64) -> usize {
-        (((hash >> 32) * self.directory.len() as u64) >> 32) as usize
+        directory_index(hash, self.directory.len())
     }
 
     #[inline(always)]
@@ -171,15 +174,13 @@ impl Table {
         )
     }
 
-    /// The first step of a batched lookup.
-    #[inline]
-    pub(crate) fn prefetch_bucket(&self, hash: u64) {
+    fn prefetch_bucket(&self, hash: u64) {
         if let Some((_, segment)) = self.segment_for(hash) {
             prefetch(segment.bucket(segment.home(hash)));
         }
     }
 
-    /// The second step. A key that is missing may be about to be added, which reads its bucket's bound.
+    /// Follows [`Signposts::prefetch_bucket`]. A key that is missing may be about to be added, which reads its bucket's bound.
     #[inline]
     pub(crate) fn prefetch_entry(&self, hash: u64) {
         let Some((_, segment)) = self.segment_for(hash) else { return };
@@ -356,6 +357,11 @@ impl Table {
         self.with_deadline = self.with_deadline + usize::from(new.is_set()) - usize::from(old.is_set());
         self.deadline_sum = self.deadline_sum + summand(new) - summand(old);
     }
+}
+
+#[inline(always)]
+fn directory_index(hash: u64, directory_len: usize) -> usize {
+    (((hash >> 32) * directory_len as u64) >> 32) as usize
 }
 
 /// Follows a hash's probe sequence to the first entry that `is_wanted`.

@@ -7,7 +7,7 @@ use super::segment::Segment;
 use super::{Place, Table, probe, set_field};
 
 /// Keeps a bucket's first hash within the bits of a scan's cursor.
-const MAX_DEPTH: u8 = 28;
+pub(super) const MAX_DEPTH: u8 = 28;
 
 impl Table {
     fn depth(&self) -> u8 {
@@ -62,6 +62,7 @@ impl Table {
 
     /// Puts a segment in the place of segment `number`, or after the last.
     fn install(&mut self, number: u32, segment: Segment) {
+        self.relaid = true;
         let range = self.directory_range(&segment);
         self.directory[range].fill(number);
         self.minima.set(number as usize, segment.earliest());

@@ -11,6 +11,7 @@ use crate::raw::{PAGE_BYTES, Page, matching_bytes};
 
 pub(super) const SLOTS: usize = 12;
 pub(super) const BUCKETS: usize = PAGE_BYTES / size_of::<Bucket>();
+pub(crate) const FULL_BUCKET_BITS: u8 = BUCKETS.ilog2() as u8;
 /// Buckets under one node of the tree of bounds.
 const GROUP: usize = 16;
 const VACANT: u8 = 0;
