@@ -18,6 +18,8 @@ mod journal;
 mod key;
 mod listener;
 mod locks;
+#[cfg(test)]
+mod model_tests;
 mod owned;
 mod recency;
 mod reclaim;

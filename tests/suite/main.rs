@@ -3,6 +3,7 @@
 mod bitmaps;
 mod collections;
 mod expiry_cases;
+mod library;
 mod measure;
 mod operations;
 mod peers;

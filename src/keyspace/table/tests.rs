@@ -1,1 +1,95 @@
-//! x
+//! The table's invariants, for the model tests to check after each step.
+
+use std::collections::HashSet;
+
+use super::*;
+
+impl Table {
+    pub(crate) fn check_invariants(&self) {
+        let places: Vec<Place> = self.places().collect();
+        assert_eq!(places.len(), self.len);
+        assert_eq!(self.segments.iter().map(|segment| usize::from(segment.len)).sum::<usize>(), self.len);
+        assert_eq!(
+            places.iter().map(|&place| self.entry(place).key()).collect::<HashSet<_>>().len(),
+            self.len
+        );
+        for &place in &places {
+            let (entry, segment) = (self.entry(place), &self.segments[place.segment()]);
+            assert_eq!(
+                self.find(self.hasher.key(entry.key())),
+                Some(place),
+                "an entry is where its hash leads"
+            );
+            assert!(*segment.bound(place.bucket()) <= entry.due(), "a bucket's bound covers its entries");
+            assert!(segment.earliest() <= entry.due() && self.earliest_bound() <= segment.earliest());
+        }
+        let entries = || places.iter().map(|&place| self.entry(place));
+        let deadlines = || entries().filter_map(|entry| entry.deadline().unix_ms());
+        assert_eq!(self.deadlines(), (deadlines().count(), deadlines().map(|instant| instant as u128).sum()));
+        assert_eq!(
+            entries().map(|entry| entry.memory_bytes()).sum::<usize>(),
+            self.heap.live_bytes() + self.spill_bytes
+        );
+    }
+}
+
+fn filled(count: u32, value: impl Fn(u32) -> Vec<u8>) -> Table {
+    let hasher = KeyHasher::new([1, 2]);
+    let mut table = Table::new(hasher, FULL_BUCKET_BITS);
+    for number in 0..count {
+        let key = u128::from(number).to_le_bytes();
+        table.insert(
+            hasher.key(&key),
+            Kind::String,
+            Payload::Bytes(&value(number)),
+            Deadline::at(number.into()),
+        );
+    }
+    table
+}
+
+#[test]
+fn a_key_with_a_deadline_takes_at_most_32_bytes_beyond_itself_and_its_value() {
+    // The second is just past a split of every segment, when they are emptiest.
+    for count in [19_000, 22_000] {
+        let table = filled(count, |_| vec![0; 32]);
+        let overhead = (table.heap.page_bytes() + table.segments.len() * Segment::BYTES) / table.len - 48;
+        assert!(overhead <= 32, "{overhead} bytes with {count} keys");
+    }
+}
+
+#[test]
+fn tidying_gives_back_the_room_of_removed_keys_and_keeps_the_rest() {
+    let value = |number: u32| vec![number as u8; [10, 100, 1000, 5000][number as usize % 4]];
+    let mut table = filled(12_000, value);
+    let (pages, segments) = (table.heap.page_bytes(), table.segments.len());
+    table
+        .places()
+        .collect::<Vec<_>>()
+        .into_iter()
+        .enumerate()
+        .filter(|(i, _)| i % 10 != 0)
+        .for_each(|(_, place)| drop(table.remove(place)));
+    while table.tidy() {}
+    table.check_invariants();
+    assert!(table.heap.page_bytes() < pages / 7 && table.segments.len() <= segments / 4);
+    for entry in table.places().map(|place| table.entry(place)) {
+        assert_eq!(entry.string().unwrap(), value(entry.deadline().unix_ms().unwrap() as u32));
+    }
+}
+
+#[test]
+fn a_sweep_reads_only_buckets_that_hold_something_due() {
+    let mut table = filled(20_000, |_| Vec::new());
+    let (limit, mut visits, mut removed) = (Deadline::at(40), 0, 0);
+    while table.earliest_bound() < limit {
+        visits += 1;
+        table.visit_due(limit, |table, place| {
+            table.remove(place);
+            removed += 1;
+            Deadline::NEVER
+        });
+    }
+    assert_eq!((removed, table.earliest_bound()), (40, limit));
+    assert!(visits <= 3);
+}

@@ -1,0 +1,110 @@
+//! The memory limit.
+
+use std::time::Duration;
+
+use ebbtide::EvictionPolicy::{self, *};
+use ebbtide::{Db, Error, Expiry, Keyspace, ManualClock};
+
+use super::{HOUR, SECOND, fill, on_manual_clock};
+
+const LIMIT: usize = 2 << 20;
+const VALUE_BYTES: usize = 1000;
+/// About how many keys fit.
+const FIT: usize = 1900;
+const POLICIES: [EvictionPolicy; 8] = [
+    NoEviction,
+    AllKeysLru,
+    AllKeysLfu,
+    AllKeysRandom,
+    VolatileLru,
+    VolatileLfu,
+    VolatileRandom,
+    VolatileTtl,
+];
+
+fn limited(policy: EvictionPolicy) -> (Db, ManualClock) {
+    on_manual_clock(Keyspace::builder().without_threads().shards(4).max_memory(LIMIT, policy))
+}
+
+fn survivors(db: &Db, prefix: &str, count: usize) -> usize {
+    (0..count).filter(|number| db.contains(format!("{prefix}{number}")).unwrap()).count()
+}
+
+#[test]
+fn dead_keys_go_before_any_live_one_or_any_refusal() {
+    for policy in POLICIES {
+        let (db, clock) = limited(policy);
+        fill(&db, "live", FIT / 3, VALUE_BYTES, Expiry::After(HOUR));
+        fill(&db.keyspace().db(3).unwrap(), "dead", FIT / 2, VALUE_BYTES, Expiry::After(SECOND));
+        clock.advance(2 * SECOND);
+        fill(&db, "new", FIT / 2, VALUE_BYTES, Expiry::After(HOUR));
+        assert_eq!(db.keyspace().stats().unwrap().evicted, 0, "{policy:?}");
+    }
+}
+
+#[test]
+fn memory_stays_at_the_limit_and_volatile_policies_spare_keys_without_a_deadline() {
+    for policy in &POLICIES[1..] {
+        let (db, _) = limited(*policy);
+        fill(&db, "lasting", FIT / 2, VALUE_BYTES, Expiry::Never);
+        fill(&db.keyspace().db(1).unwrap(), "", FIT * 2, VALUE_BYTES, Expiry::After(HOUR));
+        let used = db.keyspace().stats().unwrap().used_bytes;
+        assert!((LIMIT * 95 / 100..LIMIT * 102 / 100).contains(&used), "{policy:?} uses {used}");
+        assert_eq!(db.len().unwrap() == FIT / 2, policy.name().starts_with("volatile"), "{policy:?}");
+    }
+}
+
+#[test]
+fn a_write_is_refused_when_nothing_may_go_but_a_removal_is_not() {
+    for policy in [NoEviction, VolatileLru, VolatileTtl] {
+        let (db, _) = limited(policy);
+        let refusal = (0..FIT * 2).find_map(|number| db.set(number.to_string(), [0; VALUE_BYTES]).err());
+        assert_eq!(refusal, Some(Error::OutOfMemory));
+        assert!(db.len().unwrap() > FIT * 9 / 10);
+        (0..100).for_each(|number| assert_eq!(db.remove(number.to_string()), Ok(true)));
+        assert_eq!(db.set("again", "v"), Ok(()));
+    }
+}
+
+#[test]
+fn keys_in_use_outlast_the_others() {
+    for policy in [AllKeysLru, AllKeysLfu, VolatileLru, VolatileLfu] {
+        let (db, clock) = limited(policy);
+        fill(&db, "hot", 200, VALUE_BYTES, Expiry::After(HOUR));
+        for round in 0..20 {
+            (0..200).for_each(|number| drop(db.get(format!("hot{number}"))));
+            clock.advance(Duration::from_millis(100));
+            fill(&db, &format!("cold{round}:"), 300, VALUE_BYTES, Expiry::After(HOUR));
+        }
+        assert!(survivors(&db, "hot", 200) >= 198, "{policy:?}");
+    }
+}
+
+#[test]
+fn volatile_ttl_evicts_exactly_the_earliest_deadlines() {
+    let (db, _) = limited(VolatileTtl);
+    // Renewing leaves the index stale, which must not mislead it.
+    fill(&db, "late", FIT / 2, VALUE_BYTES, Expiry::After(SECOND));
+    fill(&db, "late", FIT / 2, VALUE_BYTES, Expiry::After(2 * HOUR));
+    (0..FIT).for_each(|number| {
+        db.set_with_ttl(format!("soon{number}"), [0; VALUE_BYTES], HOUR + SECOND * number as u32).unwrap()
+    });
+    let evicted = db.keyspace().stats().unwrap().evicted as usize;
+    assert_eq!(
+        (evicted > FIT / 3, survivors(&db, "soon", evicted), survivors(&db, "late", FIT / 2)),
+        (true, 0, FIT / 2)
+    );
+}
+
+#[test]
+fn a_few_large_values_are_evicted_oldest_first_across_shards() {
+    let (db, clock) = on_manual_clock(Keyspace::builder().without_threads().max_memory(LIMIT, AllKeysLru));
+    for number in 0..40 {
+        db.set(number.to_string(), vec![0; LIMIT / 10]).unwrap();
+        clock.advance(SECOND);
+    }
+    assert_eq!(
+        (survivors(&db, "", 20), (35..40).all(|number| db.contains(number.to_string()).unwrap())),
+        (0, true)
+    );
+}
