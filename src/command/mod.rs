@@ -7,6 +7,8 @@
 pub(crate) mod args;
 mod bitmaps;
 mod call;
+#[cfg(test)]
+mod effect_tests;
 mod expiry;
 mod field_expiry;
 mod hashes;

@@ -30,6 +30,8 @@ mod strings;
 mod sweep;
 mod table;
 mod threads;
+#[cfg(test)]
+mod transcript;
 mod txn;
 mod whole;
 
@@ -55,6 +57,8 @@ pub use strings::{Condition, MAX_STRING_BYTES};
 pub use sweep::Swept;
 pub(crate) use table::{Entry, Payload};
 pub(crate) use threads::Threads;
+#[cfg(test)]
+pub(crate) use transcript::Transcript;
 pub(crate) use txn::Txn;
 pub use whole::Cursor;
 

@@ -3,42 +3,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use parking_lot::Mutex;
 
 use super::*;
 use crate::command::{Call, DATA_COMMANDS, Keyed};
-use crate::keyspace::{Claim, Effects, Journal, unix_ms};
+use crate::keyspace::{Claim, Transcript, unix_ms};
 use crate::resp::{Protocol, Reply};
 use crate::{Builder, Db, Expiry, Keyspace, ManualClock, Response};
 
 const MS: Duration = Duration::from_millis(1);
 
-/// Keeps each effect as a line of words.
-#[derive(Default)]
-struct Log(Mutex<Vec<String>>);
-
-impl Journal for Log {
-    fn encode(&self, out: &mut Vec<u8>, args: &[&[u8]]) {
-        out.extend(args.join(&b' '));
-    }
-
-    fn commit(&self, effects: &Effects) {
-        self.0.lock().extend(effects.commands().map(|(_, line)| String::from_utf8_lossy(line).into()));
-    }
-}
-
 struct Fixture {
     db: Db,
     clock: ManualClock,
-    log: Arc<Log>,
+    log: Arc<Transcript>,
 }
 
 impl Fixture {
     fn new(builder: Builder) -> Fixture {
-        let (clock, log) = (ManualClock::new(), Arc::<Log>::default());
+        let clock = ManualClock::new();
         let keyspace = builder.clock(clock.clone()).shards(2).without_threads().build().unwrap();
-        keyspace.engine().set_journal(log.clone());
-        keyspace.engine().switch(Modes::JOURNALED, true);
+        let log = Transcript::of(keyspace.engine());
         Fixture { db: keyspace.db(0).unwrap(), clock, log }
     }
 
@@ -65,7 +49,7 @@ impl Fixture {
     }
 
     fn take_log(&self) -> Vec<String> {
-        std::mem::take(&mut self.log.0.lock())
+        self.log.take()
     }
 
     fn sweep(&self, budget: Duration) {

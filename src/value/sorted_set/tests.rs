@@ -81,7 +81,8 @@ fn follows_the_model(names: usize, steps: usize, draw_score: fn(&mut Rng) -> f64
         if step % 16 == 0 && model.iter().all(|(other, _)| *other == score) {
             let ends = [name(&mut rng), name(&mut rng)];
             let [min, max] = ends.each_ref().map(|end| random_bound(&mut rng, &end[..]));
-            let within = model.iter().filter(|(_, member)| RangeBounds::<[u8]>::contains(&(min, max), &member[..]));
+            let within =
+                model.iter().filter(|(_, member)| RangeBounds::<[u8]>::contains(&(min, max), &member[..]));
             assert_holds(set.range(set.ranks_by_member(min, max)), within);
         }
     }
