@@ -101,6 +101,48 @@ impl Syntax<Vec<SavePoint>> for SavePoints {
     }
 }
 
+/// An amount of memory, perhaps in terms of `maxmemory`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Allowance {
+    /// So many bytes.
+    Bytes(u64),
+    /// This percentage of `maxmemory`.
+    Percent(u8),
+}
+
+impl Allowance {
+    /// The amount in bytes.
+    pub fn bytes(self, maxmemory: u64) -> u64 {
+        match self {
+            Allowance::Bytes(bytes) => bytes,
+            Allowance::Percent(percent) => maxmemory / 100 * u64::from(percent),
+        }
+    }
+}
+
+pub struct SizeOrPercent;
+
+impl Syntax<Allowance> for SizeOrPercent {
+    fn parse(&self, words: &[Word], _: Option<&Allowance>) -> Result<Allowance, String> {
+        let allowance = match words[0].strip_suffix(b"%") {
+            Some(digits) => number(digits).filter(|&percent| percent <= 100).map(Allowance::Percent),
+            None => size(&words[0]).map(Allowance::Bytes),
+        };
+        Ok(allowance.ok_or("argument must be a memory or percent value")?)
+    }
+
+    fn show(&self, allowance: &Allowance) -> Vec<Word> {
+        match allowance {
+            Allowance::Bytes(bytes) => vec![word(bytes)],
+            Allowance::Percent(percent) => vec![word(format!("{percent}%"))],
+        }
+    }
+
+    fn describe(&self) -> String {
+        "size, or % of maxmemory".into()
+    }
+}
+
 /// How much unsent output a client may have before it is disconnected. Zero turns a limit off.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct BufferLimit {

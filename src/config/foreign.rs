@@ -80,7 +80,6 @@ const REFUSED: &[(&str, Option<&str>, &str)] = &[
     ("rdma-port", Some("0"), "Ebbtide has no RDMA"),
     ("socket-mark-id", Some("0"), "Ebbtide does not mark packets, so rules for the mark would not apply"),
     ("unixsocketgroup", Some(""), "Ebbtide does not set the socket's group; put it in a set-group-ID folder"),
-    ("maxmemory-clients", Some("0"), "Ebbtide limits each client's buffers, not their total"),
 ];
 
 pub struct Foreign {

@@ -16,7 +16,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-pub use compound::{BufferLimit, BufferLimits, KeyspaceEvents, SavePoint};
+pub use compound::{Allowance, BufferLimit, BufferLimits, KeyspaceEvents, SavePoint};
 pub use docs::flag_summary;
 pub use load::ConfigError;
 pub use setting::SetError;

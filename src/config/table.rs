@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use super::compound::{
-    Addresses, BufferLimits, EventLetters, KeyspaceEvents, LimitsByClass, Percentiles, Primary, SavePoint,
-    SavePoints,
+    Addresses, Allowance, BufferLimits, EventLetters, KeyspaceEvents, LimitsByClass, Percentiles, Primary,
+    SavePoint, SavePoints, SizeOrPercent,
 };
 use super::setting::{Change, Setting, parse, settings};
 use super::syntax::{
@@ -83,6 +83,9 @@ settings! {
         /// the hard limit, or after that many seconds above the soft one. 0 is no limit.
         client_output_buffer_limit: BufferLimits =
             "normal 0 0 0 replica 256mb 64mb 60 pubsub 32mb 8mb 60", LimitsByClass, Live;
+        /// The most waiting input and output of all clients together; those that hold most are
+        /// disconnected. 0 is no limit.
+        maxmemory_clients: Allowance = "0", SizeOrPercent, Live;
         /// Milliseconds after which a running script makes other clients get BUSY.
         busy_reply_threshold: u64 = "5000", Integer(0, i64::MAX), Live, "lua-time-limit";
         /// The most keys remembered for CLIENT TRACKING; 0 is no limit.

@@ -104,7 +104,7 @@ impl Connection {
         if self.session.client.is_killed() {
             return Ok(Next::Close);
         }
-        let pause_bytes = limits::output_pause_bytes(&worker.config());
+        let pause_bytes = limits::output_pause_bytes(worker, &self.session);
         let stop = self.run(worker, &buffers.input[..received], reply, pause_bytes);
         self.update_profile(received);
         if let Some(replies) =
@@ -138,7 +138,7 @@ impl Connection {
             Stop::Parked(Park::Wait(_)) if self.at_end => Next::Close,
             _ if self.readable => Next::Again,
             Stop::TurnOver
-                if self.output.len() < limits::output_pause_bytes(&worker.config()) && !finished =>
+                if self.output.len() < limits::output_pause_bytes(worker, &self.session) && !finished =>
             {
                 Next::Again
             }

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::buffered::Share;
 use super::flags::SessionFlags;
 use super::pipeline::Stop;
 use super::session::Session;
@@ -12,6 +13,9 @@ use crate::config::{BufferLimit, Config};
 /// With this much output waiting, a client's requests wait too. Its input is still read, since a client may
 /// send a whole pipeline before it reads any reply.
 const OUTPUT_PAUSE_BYTES: usize = 8 << 20;
+/// Once all clients together hold this much, each is paused far sooner.
+const CROWDED_BYTES: usize = 64 << 20;
+const CROWDED_PAUSE_BYTES: usize = 64 << 10;
 /// Before authentication. The longest request that the parser then takes fits in it.
 const STRANGER_INPUT_BYTES: usize = 192 << 10;
 const STRANGER_OUTPUT: BufferLimit = BufferLimit { hard_bytes: 16 << 10, soft_bytes: 0, soft_seconds: 0 };
@@ -44,10 +48,16 @@ fn output_limit(config: &Config, session: &Session) -> BufferLimit {
 }
 
 /// The waiting output at which a client's requests wait too. A configured limit must stay within reach.
-pub(super) fn output_pause_bytes(config: &Config) -> usize {
-    let BufferLimit { hard_bytes, soft_bytes, .. } = config.client_output_buffer_limit.normal;
+pub(super) fn output_pause_bytes(worker: &Worker, session: &Session) -> usize {
+    // Its acknowledgements must be heard however far behind it is.
+    if class_of(session) == Class::Replica {
+        return usize::MAX;
+    }
+    let BufferLimit { hard_bytes, soft_bytes, .. } = worker.config().client_output_buffer_limit.normal;
     let limit = if hard_bytes > 0 { hard_bytes } else { soft_bytes };
-    OUTPUT_PAUSE_BYTES.max(limit.saturating_mul(2).try_into().unwrap_or(usize::MAX))
+    let pause =
+        if worker.server.buffered.bytes() > CROWDED_BYTES { CROWDED_PAUSE_BYTES } else { OUTPUT_PAUSE_BYTES };
+    pause.max(limit.saturating_mul(2).try_into().unwrap_or(usize::MAX))
 }
 
 /// A connection after its turn.
@@ -71,6 +81,7 @@ pub(super) enum Verdict {
 pub(super) struct Watchdog {
     idle_since: Option<Instant>,
     above_soft_since: Option<Instant>,
+    share: Option<Share>,
 }
 
 impl Watchdog {
@@ -88,6 +99,7 @@ impl Watchdog {
             if session.is_authenticated() { config.client_query_buffer_limit } else { STRANGER_INPUT_BYTES };
         let output_ends = self.output_deadline(output_limit(config, session), load.output_bytes as u64);
         let idle_ends = self.idle_deadline(config, session, &load);
+        let is_evicted = self.hold(worker, config, session, load.input_bytes + load.output_bytes);
         let has_come =
             |deadline: Option<Instant>| deadline.is_some_and(|deadline| deadline <= Instant::now());
         let (client, address) = (session.client.id, &session.client.peer);
@@ -97,12 +109,27 @@ impl Watchdog {
         } else if has_come(output_ends) {
             counters.output_limit_closes.add(1);
             tracing::warn!(client, %address, "Closing a client past client-output-buffer-limit");
+        } else if is_evicted {
+            counters.evicted_clients.add(1);
+            tracing::warn!(client, %address, "Closing a client past maxmemory-clients");
         } else if has_come(idle_ends) {
             tracing::debug!(client, %address, "Closing an idle client");
         } else {
             return Verdict::Keep(output_ends.into_iter().chain(idle_ends).min());
         }
         Verdict::Close
+    }
+
+    /// Returns whether the connection must go, to keep all of them within `maxmemory-clients`.
+    fn hold(&mut self, worker: &Worker, config: &Config, session: &Session, bytes: usize) -> bool {
+        if bytes == 0 || class_of(session) == Class::Replica {
+            self.share = None;
+            return false;
+        }
+        let share = self.share.get_or_insert_with(|| Share::new(&worker.server.buffered));
+        share.set(bytes);
+        let limit = config.maxmemory_clients.bytes(config.maxmemory) as usize;
+        limit > 0 && share.is_to_blame(limit) && !session.client.profile.lock().no_evict
     }
 
     fn output_deadline(&mut self, limit: BufferLimit, bytes: u64) -> Option<Instant> {

@@ -7,6 +7,7 @@
 mod access;
 mod audience;
 mod blocking;
+mod buffered;
 mod client;
 mod commands;
 mod connection;

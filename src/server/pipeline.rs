@@ -9,6 +9,7 @@ use std::ops::Range;
 use super::blocking;
 use super::commands::{COMMANDS, Command};
 use super::dispatch::{self, Request};
+use super::observe::TURN_NANOS;
 use super::session::{Park, Session};
 use super::worker::Worker;
 use crate::command::{Keyed, Refusal};
@@ -60,11 +61,15 @@ impl Pipeline<'_> {
             args: Vec::with_capacity(BATCH_REQUESTS * 5),
             hashes: Vec::with_capacity(BATCH_REQUESTS),
         };
-        let mut consumed = 0;
+        let (mut consumed, mut began) = (0, None);
+        self.session.trace.overran = false;
         self.reply.protocol = self.session.protocol;
         while consumed < input.len() {
-            if consumed >= TURN_BYTES {
-                return (consumed, Stop::TurnOver);
+            if consumed > 0 {
+                let tick = self.session.trace.tick;
+                if consumed >= TURN_BYTES || tick.nanos_since(*began.get_or_insert(tick)) >= TURN_NANOS {
+                    return (consumed, Stop::TurnOver);
+                }
             }
             if let Break(stop) = self.run_batch(input, &mut consumed, &mut batch) {
                 return (consumed, stop);
@@ -164,7 +169,7 @@ impl Pipeline<'_> {
         args: &[&[u8]],
         hashes: &[u64],
     ) -> ControlFlow<Stop> {
-        if self.session.closing || self.reply.len() >= self.output_room {
+        if self.session.closing || self.session.trace.overran || self.reply.len() >= self.output_room {
             return Break(Stop::TurnOver);
         }
         let (worker, session) = (self.worker, &mut *self.session);

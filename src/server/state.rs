@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use super::access;
 use super::audience::Audience;
+use super::buffered::Buffered;
 use super::client::Client;
 use super::flags::SharedFlags;
 use super::observe::Observations;
@@ -28,6 +29,7 @@ pub(super) struct Server {
     pub(super) audience: Arc<Audience>,
     pub(super) pause: Pause,
     pub(super) flags: SharedFlags,
+    pub(super) buffered: Arc<Buffered>,
     pub(super) observed: Observations,
     pub(super) threads: usize,
     pub(super) clients: DashMap<u64, Arc<Client>>,
@@ -61,6 +63,7 @@ impl Server {
             config: Mutex::new(Arc::new(config)),
             config_version: AtomicU64::new(0),
             flags: SharedFlags::default(),
+            buffered: Arc::default(),
             observed: Observations::new(),
             clients: DashMap::new(),
             stop_requested: AtomicBool::new(false),

@@ -21,7 +21,7 @@ pub(super) const FAMILY: Family<SessionHandler> = commands! { "connection":
     "client|kill", -3, [ADMIN NOSCRIPT LOADING STALE], Keys::None, client_list::kill, "Closes the connections that match filters.";
     "client|unblock", -3, [ADMIN NOSCRIPT LOADING STALE], Keys::None, unblock, "Ends another connection's wait for a key.";
     "client|reply", 3, [NOSCRIPT LOADING STALE NO_MULTI], Keys::None, reply_mode, "Turns replies on or off, or skips the next.";
-    "client|no-evict", 3, [ADMIN NOSCRIPT LOADING STALE], Keys::None, no_evict, "Sets the connection's `e` flag. Connections are never evicted.";
+    "client|no-evict", 3, [ADMIN NOSCRIPT LOADING STALE], Keys::None, no_evict, "Exempts the connection from maxmemory-clients.";
     "client|no-touch", 3, [NOSCRIPT LOADING STALE], Keys::None, no_touch, "Keeps the connection's commands from counting as uses of keys.";
     "client|pause", -3, [ADMIN NOSCRIPT LOADING STALE], Keys::None, begin_pause, "Holds back writes or all commands for a while.";
     "client|unpause", 2, [ADMIN NOSCRIPT LOADING STALE], Keys::None, end_pause, "Ends a pause.";

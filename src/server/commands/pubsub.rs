@@ -1,6 +1,7 @@
 //! Subscribing and publishing.
 
 use super::{SessionHandler, help};
+use crate::command::args::pattern;
 use crate::command::{Family, Keys, Outcome, Refusal, commands};
 use crate::resp::Reply;
 use crate::server::dispatch::Request;
@@ -32,6 +33,9 @@ fn confirm(topic: Topic, name: Option<&[u8]>, request: &Request, reply: &mut Rep
 }
 
 fn subscribe(topic: Topic, request: &mut Request, reply: &mut Reply) -> Outcome {
+    if matches!(topic, Pattern) {
+        request.args_from(1).try_for_each(|glob| pattern(glob).map(drop))?;
+    }
     for name in request.args_from(1) {
         request.server().audience.pubsub.subscribe(request.session, topic, name);
         confirm(topic, Some(name), request, reply);
@@ -75,8 +79,9 @@ fn names(topic: Topic, request: &mut Request, reply: &mut Reply) -> Outcome {
             "unknown subcommand or wrong number of arguments for '{subcommand}'. Try PUBSUB HELP."
         )));
     }
+    let glob = request.args_from(2).next().map(pattern).transpose()?;
     let mut names = request.server().audience.pubsub.names(topic);
-    names.retain(|name| request.args.get(2).is_none_or(|pattern| glob_matches(pattern, name)));
+    names.retain(|name| glob.is_none_or(|glob| glob_matches(glob, name)));
     reply.array(names.len());
     names.iter().for_each(|name| reply.bulk(name));
     Ok(())

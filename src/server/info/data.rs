@@ -1,6 +1,7 @@
 //! Keys: their memory, their use and their expiry.
 
-use super::{Report, resident_bytes};
+use super::Report;
+use super::process::{resident_bytes, system_bytes};
 use crate::raw::idle_page_bytes;
 use crate::server::state::Server;
 
@@ -11,6 +12,7 @@ pub(super) fn memory(server: &Server, report: &mut Report) {
         ("used_memory", used),
         ("used_memory_rss", resident),
         ("used_memory_peak", server.engine.memory.peak()),
+        ("total_system_memory", system_bytes()),
         ("maxmemory", config.maxmemory as usize),
     ] {
         report.field(name, bytes);
@@ -20,6 +22,7 @@ pub(super) fn memory(server: &Server, report: &mut Report) {
     report.field("used_memory_dataset", used);
     report.field("mem_fragmentation_ratio", format_args!("{:.2}", resident as f64 / used.max(1) as f64));
     report.field("mem_fragmentation_bytes", resident.saturating_sub(used));
+    report.field("mem_clients_normal", server.buffered.bytes());
     report.field("mem_page_slack", stats.slack_bytes);
     report.field("mem_idle_pages", idle_page_bytes());
 }

@@ -47,3 +47,9 @@ pub(in crate::server) fn resident_bytes() -> usize {
     let sizes = fs::read_to_string("/proc/self/statm").unwrap_or_default();
     sizes.split(' ').nth(1).and_then(|pages| pages.parse().ok()).unwrap_or(0) * rustix::param::page_size()
 }
+
+/// Zero where there is no `/proc`.
+pub(super) fn system_bytes() -> usize {
+    let sizes = fs::read_to_string("/proc/meminfo").unwrap_or_default();
+    sizes.split_whitespace().nth(1).and_then(|kilobytes| kilobytes.parse().ok()).unwrap_or(0) * 1024
+}

@@ -48,6 +48,7 @@ pub(super) fn traffic(server: &Server, report: &mut Report) {
     report.field("instantaneous_input_kbps", format_args!("{:.2}", input_bytes / 1024.0));
     report.field("instantaneous_output_kbps", format_args!("{:.2}", output_bytes / 1024.0));
     report.counter("rejected_connections", counters.sum(|own| &own.rejected_connections));
+    report.counter("evicted_clients", counters.sum(|own| &own.evicted_clients));
     report.counter("total_error_replies", counters.errors().values().sum());
     report.counter("client_query_buffer_limit_disconnections", counters.sum(|own| &own.query_limit_closes));
     report.counter("client_output_buffer_limit_disconnections", counters.sum(|own| &own.output_limit_closes));

@@ -81,6 +81,7 @@ pub(in crate::server) struct ThreadCounters {
     pub(in crate::server) rejected_connections: Counter,
     pub(in crate::server) query_limit_closes: Counter,
     pub(in crate::server) output_limit_closes: Counter,
+    pub(in crate::server) evicted_clients: Counter,
     pub(in crate::server) failed_logins: Counter,
 }
 
@@ -109,7 +110,8 @@ impl ThreadCounters {
             command.latency.iter().chain(totals).for_each(Counter::reset);
         }
         let traffic = [&self.input_bytes, &self.output_bytes, &self.connections, &self.rejected_connections];
-        let refusals = [&self.query_limit_closes, &self.output_limit_closes, &self.failed_logins];
+        let refusals =
+            [&self.query_limit_closes, &self.output_limit_closes, &self.evicted_clients, &self.failed_logins];
         traffic.into_iter().chain(refusals).for_each(Counter::reset);
     }
 }

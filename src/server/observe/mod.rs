@@ -21,6 +21,9 @@ use crate::command::is;
 use crate::config::Config;
 use crate::keyspace::Tick;
 
+/// After this long on one connection's requests, its thread serves the others.
+pub(super) const TURN_NANOS: u64 = 2_000_000;
+
 /// The server's part.
 pub(super) struct Observations {
     pub(super) started: Instant,
@@ -53,7 +56,7 @@ impl Observations {
 /// A request thread's part.
 pub(super) struct Meter {
     pub(super) counters: Arc<ThreadCounters>,
-    /// A command that takes this long goes to the slow log or to monitors.
+    /// A command that takes this long goes to the slow log or to monitors, or ends its connection's turn.
     report_from_nanos: Cell<u64>,
 }
 
@@ -64,7 +67,11 @@ impl Meter {
 
     pub(super) fn configure(&self, server: &Server, config: &Config) {
         let is_monitored = server.observed.monitors.any();
-        self.report_from_nanos.set(if is_monitored { 0 } else { slowlog::threshold_nanos(config) });
+        self.report_from_nanos.set(if is_monitored {
+            0
+        } else {
+            slowlog::threshold_nanos(config).min(TURN_NANOS)
+        });
     }
 }
 
@@ -72,6 +79,8 @@ impl Meter {
 pub(super) struct Trace {
     /// When its next request begins.
     pub(super) tick: Tick,
+    /// One request has taken a whole turn.
+    pub(super) overran: bool,
     pub(super) is_monitor: bool,
     /// Monitors have been told of the script that it is running, or waiting to run.
     script_announced: bool,
@@ -79,7 +88,7 @@ pub(super) struct Trace {
 
 impl Default for Trace {
     fn default() -> Trace {
-        Trace { tick: Tick::now(), is_monitor: false, script_announced: false }
+        Trace { tick: Tick::now(), overran: false, is_monitor: false, script_announced: false }
     }
 }
 
@@ -106,6 +115,7 @@ pub(super) fn end(request: &mut Request, begun: Tick, failed: bool) {
 
 #[cold]
 fn report(request: &mut Request, nanos: u64) {
+    request.session.trace.overran |= nanos >= TURN_NANOS;
     slowlog::consider(request, nanos);
     monitor::after(request);
     request.session.trace.tick = Tick::now();

@@ -46,6 +46,49 @@ fn a_client_that_never_reads_is_paused_and_loses_nothing() {
 }
 
 #[test]
+fn a_crowd_that_never_reads_holds_little_each() {
+    let (server, mut client, _) = loaded(&[]);
+    let crowd: Vec<_> = (0..100).map(|_| server.client()).collect();
+    for deaf in &crowd {
+        deaf.stream().write_all("GETRANGE big 0 99999\r\n".repeat(200).as_bytes()).unwrap();
+        deaf.stream().peek(&mut [0]).unwrap();
+    }
+    (0..100).for_each(|_| assert!(number(&mut client, "mem_clients_normal") < 100 * MB));
+    drop(crowd);
+    client.await_info("mem_clients_normal", 0);
+}
+
+#[test]
+fn maxmemory_clients_closes_the_client_that_holds_most() {
+    let (server, mut client, _) = loaded(&["--maxmemory", "100mb", "--maxmemory-clients", "2%"]);
+    let (mut modest, greedy) = (server.client(), server.client());
+    modest.stream().write_all(b"GET ").unwrap();
+    greedy.stream().write_all("GET big\r\n".repeat(100).as_bytes()).unwrap();
+    client.await_info("evicted_clients", 1);
+    modest.stream().write_all(b"absent\r\n").unwrap();
+    assert!(modest.read().is_nil());
+}
+
+#[test]
+fn a_pipeline_of_slow_commands_lets_others_in() {
+    let (server, mut client, _) = loaded(&["--enable-debug-command", "yes"]);
+    let mut hog = server.client();
+    hog.stream().write_all(("DEBUG SLEEP 0.01\r\n".repeat(1000) + "SET done 1\r\n").as_bytes()).unwrap();
+    hog.check_next("OK");
+    client.check("EXISTS done", 0);
+}
+
+#[test]
+fn a_transaction_that_never_ends_is_refused_at_the_query_limit() {
+    let (server, mut client, _) = loaded(&["--client-query-buffer-limit", "1mb"]);
+    let (mut endless, value) = (server.client(), "x".repeat(10_000));
+    endless.ok("MULTI");
+    assert!((0..200).any(|_| endless.call(&["SET", "k", &value]).is_error("client-query-buffer-limit")));
+    endless.fails("EXEC", "EXECABORT");
+    client.check("EXISTS k", 0);
+}
+
+#[test]
 fn output_limits_close_a_client_at_once_or_after_their_time() {
     for limit in ["normal 20mb 0 0", "normal 0 1mb 1"] {
         let (server, mut client, _) = loaded(&["--client-output-buffer-limit", limit]);
@@ -104,6 +147,7 @@ fn pathological_patterns_end_quickly_or_are_refused() {
     }
     for pattern in [format!("*{run}?b*"), format!("*[{run}]b"), "*".repeat(100_000)] {
         assert!(client.call(&["KEYS", &pattern]).is_error("pattern is too complex"));
+        assert!(client.call(&["PSUBSCRIBE", &pattern]).is_error("pattern is too complex"));
         assert!(client.call(&["SCAN", "0", "MATCH", &pattern]).is_error("pattern is too complex"));
     }
 }
