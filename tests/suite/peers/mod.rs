@@ -3,4 +3,5 @@
 mod differential;
 mod harness;
 mod large_values;
+mod operations;
 mod sampling;
