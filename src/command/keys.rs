@@ -18,7 +18,7 @@ pub(super) const FAMILY: Family<Handler> = commands! { "generic":
     "rename", 3, [WRITE], Keys::FIRST_TWO, rename, "Renames a key, which keeps its deadline.";
     "renamenx", 3, [WRITE FAST], Keys::FIRST_TWO, renamenx, "Renames a key if the new name is free.";
     "copy", -3, [WRITE DENYOOM], Keys::FIRST_TWO, copy, "Copies a key with its deadline.";
-    "move", -3, [WRITE FAST], Keys::FIRST, move_to_db, "Moves a key to another database.";
+    "move", 3, [WRITE FAST], Keys::FIRST, move_to_db, "Moves a key to another database.";
     "randomkey", 1, [READONLY EXCLUSIVE], Keys::None, randomkey, "Gives a live key at random.";
     "keys", 2, [READONLY EXCLUSIVE], Keys::None, keys, "Gives every key that matches a pattern.";
     "scan", -2, [READONLY EXCLUSIVE], Keys::None, scan, "Walks over the keys, a few at a time.";
@@ -111,13 +111,12 @@ fn copy(call: &mut Call, reply: &mut Reply) -> Outcome {
 }
 
 fn move_to_db(call: &mut Call, reply: &mut Reply) -> Outcome {
-    let replace = match call.args[3..] {
-        [] => false,
-        [option] if is(option, "replace") => true,
-        _ => return Err(Refusal::SYNTAX),
-    };
     let to = (call.database(small_integer(call.args[2])?)?, call.key(1));
-    transfer_elsewhere(call, reply, Transfer { to, replace, leaves: Some("move_from"), arrives: "move_to" })
+    transfer_elsewhere(
+        call,
+        reply,
+        Transfer { to, replace: false, leaves: Some("move_from"), arrives: "move_to" },
+    )
 }
 
 fn randomkey(call: &mut Call, reply: &mut Reply) -> Outcome {

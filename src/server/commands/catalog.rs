@@ -78,7 +78,12 @@ impl Entry {
     }
 
     fn write_info(&self, reply: &mut Reply) {
-        let keys = self.own.map_or(Keys::None, |row| row.spec.keys);
+        // Shard channels are no keys, but cluster clients route by them.
+        let keys = match self.name {
+            "spublish" => Keys::FIRST,
+            "ssubscribe" | "sunsubscribe" => Keys::ALL,
+            _ => self.own.map_or(Keys::None, |row| row.spec.keys),
+        };
         let (first, last, step) = match keys {
             Keys::Range(first, last, step) => (first, last, step),
             Keys::FirstThenCounted => (1, 1, 1),
@@ -104,9 +109,11 @@ impl Entry {
 
     fn write_docs(&self, reply: &mut Reply) {
         reply.bulk(self.name);
-        reply.map(2 + usize::from(!self.subcommands.is_empty()));
+        reply.map(3 + usize::from(!self.subcommands.is_empty()));
         let summary = self.own.map_or("Has subcommands.", |row| row.spec.summary);
-        ["summary", summary, "group", self.family()].iter().for_each(|word| reply.bulk(word));
+        ["summary", summary, "group", self.family(), "arguments"].iter().for_each(|word| reply.bulk(word));
+        // Without even an empty list, redis-cli's help prints "(null)".
+        reply.array(0);
         if !self.subcommands.is_empty() {
             reply.bulk("subcommands");
             reply.map(self.subcommands.len());
@@ -126,7 +133,13 @@ fn write_set(reply: &mut Reply, words: &[impl AsRef<[u8]>]) {
 
 /// The table does not tell a command's keys apart, so any key of one that may write counts as written.
 fn key_flags(flags: Flags) -> &'static [&'static str] {
-    if flags.contains(Flags::READONLY) { &["RO", "access"] } else { &["RW", "access", "update"] }
+    if flags.contains(Flags::PUBSUB) {
+        &["not_key"]
+    } else if flags.contains(Flags::READONLY) {
+        &["RO", "access"]
+    } else {
+        &["RW", "access", "update"]
+    }
 }
 
 fn write_key_specs(reply: &mut Reply, keys: Keys, flags: Flags) {

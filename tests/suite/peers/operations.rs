@@ -38,14 +38,20 @@ fn commands_have_valkeys_arity_key_positions_and_main_flags() {
     let (mut ours, mut theirs) = (server.client(), valkey.client());
     let outline = |info: &Reply| {
         let mut flags = info[2].sorted();
-        flags.retain(|flag| ["write", "readonly", "denyoom", "admin", "noscript", "blocking"].contains(&&**flag));
+        flags.retain(|flag| {
+            ["write", "readonly", "denyoom", "admin", "noscript", "blocking"].contains(&&**flag)
+        });
         ([1, 3, 4, 5].map(|index| info[index].int()), flags)
     };
     let mut differences = Vec::new();
     for name in ours.run("COMMAND LIST").sorted() {
         let [own, peer] = [&mut ours, &mut theirs].map(|client| client.call(&["COMMAND", "INFO", &name]));
         if !peer[0].is_nil() && outline(&own[0]) != outline(&peer[0]) {
-            differences.push(format!("{name}: {:?}, but Valkey has {:?}", outline(&own[0]), outline(&peer[0])));
+            differences.push(format!(
+                "{name}: {:?}, but Valkey has {:?}",
+                outline(&own[0]),
+                outline(&peer[0])
+            ));
         }
     }
     assert!(differences.is_empty(), "{differences:#?}");
