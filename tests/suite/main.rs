@@ -7,6 +7,7 @@ mod library;
 mod measure;
 mod operations;
 mod peers;
+mod sessions;
 mod sorted_sets;
 mod streams;
 mod support;

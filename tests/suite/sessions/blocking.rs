@@ -1,0 +1,143 @@
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::{blocked, exec, server};
+use crate::array;
+use crate::support::Reply;
+
+#[test]
+fn waiters_are_served_in_order_before_the_writers_next_command() {
+    let server = server();
+    let mut waiters: Vec<_> = (0..5).map(|_| blocked(&server, "BLPOP other q 0")).collect();
+    let replies = server.client().pipeline(["RPUSH q 0 1 2 3 4 5", "LRANGE q 0 -1"]);
+    assert!(Reply::from(replies).is(&array![6, ["5"]]));
+    for (index, waiter) in waiters.iter_mut().enumerate() {
+        waiter.check_next(array!["q", index.to_string()]);
+    }
+    server.client().await_info("total_blocking_keys", 0);
+}
+
+#[test]
+fn every_way_for_a_key_to_appear_wakes_a_waiter() {
+    let server = server();
+    for lines in [
+        &["RPUSH s x", "RENAME s q"][..],
+        &["RPUSH s x", "COPY s q"],
+        &["RPUSH s x", "SORT s ALPHA STORE q"],
+        &["SELECT 1", "RPUSH q x", "MOVE q 0"],
+        &["SELECT 1", "RPUSH q x", "SWAPDB 0 1"],
+        &["MULTI", "RPUSH q y", "LPUSH q x", "EXEC"],
+        &["EVAL 'redis.call(\"RPUSH\", \"q\", \"x\")' 0"],
+        &["SET q text", "DEL q", "MULTI", "RPUSH q y", "DEL q", "EXEC", "RPUSH q x"],
+    ] {
+        server.client().ok("FLUSHALL");
+        let mut waiter = blocked(&server, "BLPOP q 0");
+        server.client().pipeline(lines);
+        waiter.check_next(["q", "x"]);
+    }
+}
+
+#[test]
+fn a_served_move_wakes_the_next_in_the_chain() {
+    let server = server();
+    let mut last = blocked(&server, "BRPOP c 0");
+    let mut movers = ["BLMOVE b c LEFT LEFT 0", "BRPOPLPUSH a b 0"].map(|line| blocked(&server, line));
+    assert!(Reply::from(server.client().pipeline(["RPUSH a x", "DBSIZE"])).is(&[1, 0].into()));
+    movers.iter_mut().for_each(|mover| mover.check_next("x"));
+    last.check_next(["c", "x"]);
+}
+
+#[test]
+fn a_move_to_the_wrong_type_fails_and_leaves_the_element_to_the_next() {
+    let server = server();
+    let [mut mover, mut next] = ["BLMOVE q text LEFT LEFT 0", "BLPOP q 0"].map(|line| blocked(&server, line));
+    server.client().pipeline(["SET text v", "RPUSH q x"]);
+    assert!(mover.read().is_error("WRONGTYPE"));
+    next.check_next(["q", "x"]);
+}
+
+#[test]
+fn a_waiter_for_another_type_is_passed_over() {
+    let server = server();
+    let [mut list, mut sorted] = ["BLMPOP 0 1 k LEFT", "BZPOPMIN k 0"].map(|line| blocked(&server, line));
+    server.client().pipeline(["ZADD k 1 m", "RPUSH k x"]);
+    sorted.check_next(["k", "m", "1"]);
+    list.check_next(array!["k", ["x"]]);
+}
+
+#[test]
+fn all_readers_of_a_stream_get_an_entry_and_one_of_a_group() {
+    let server = server();
+    let mut writer = server.client();
+    writer.ok("XGROUP CREATE s g $ MKSTREAM");
+    let (read, read_group) = ("XREAD BLOCK 0 STREAMS s $", "XREADGROUP GROUP g c BLOCK 0 STREAMS s >");
+    let mut readers = [read_group, read, read].map(|line| blocked(&server, line));
+    let mut unlucky = blocked(&server, read_group);
+    writer.check("XADD s 1-1 f v", "1-1");
+    readers.iter_mut().for_each(|reader| reader.check_next([array!["s", [array!["1-1", ["f", "v"]]]]]));
+    // The sweeper, which is no request thread, removes the stream.
+    writer.check("PEXPIRE s 20", 1);
+    assert!(unlucky.read().is_error("NOGROUP"));
+}
+
+#[test]
+fn a_timeout_is_never_early_and_the_pipeline_goes_on() {
+    let server = server();
+    let (mut client, started) = (server.client(), Instant::now());
+    let replies = client.pipeline(["BLPOP q 0.05", "BLMOVE q d LEFT LEFT 0.001", "RPUSH q x", "BLPOP q 0"]);
+    assert!(started.elapsed() >= Duration::from_millis(51));
+    assert_eq!(replies, [Reply::NilArray, Reply::NilArray, 1.into(), ["q", "x"].into()]);
+    assert_eq!(exec(&mut client, &["BLPOP q 0"]), array![Reply::NilArray]);
+}
+
+#[test]
+fn a_client_that_has_gone_takes_no_element() {
+    let server = server();
+    let mut writer = server.client();
+    for length in 1..=30 {
+        drop(blocked(&server, &format!("BLPOP q{length} 0")));
+        writer.check(&format!("RPUSH q{length} x"), 1);
+        writer.check("DBSIZE", length);
+    }
+    writer.await_info("blocked_clients", 0);
+}
+
+#[test]
+fn client_unblock_ends_a_wait_as_a_timeout_or_an_error() {
+    let server = server();
+    let (mut client, mut admin) = (server.client(), server.client());
+    let id = client.run("CLIENT ID").int();
+    admin.check(&format!("CLIENT UNBLOCK {id}"), 0);
+    client.send("BLPOP q 0");
+    admin.await_reply(&format!("CLIENT UNBLOCK {id}"), 1);
+    client.check_next(Reply::NilArray);
+    client.send("BLPOP q 0");
+    admin.await_reply(&format!("CLIENT UNBLOCK {id} ERROR"), 1);
+    assert!(client.read().is_error("UNBLOCKED"));
+}
+
+#[test]
+fn every_element_is_delivered_once_among_racing_pushes_and_timeouts() {
+    const EACH: i64 = 400;
+    let server = server();
+    let mut received: Vec<i64> = thread::scope(|scope| {
+        let consumers = ["BLPOP a b 0", "BLPOP b a 0.001", "BRPOP a b 0", "BLPOP a b 0.002"].map(|line| {
+            let mut client = server.client();
+            let replies = std::iter::repeat_with(move || client.run(line));
+            scope.spawn(|| {
+                replies
+                    .filter(|reply| !reply.is_nil())
+                    .take(EACH as usize / 2)
+                    .map(|reply| reply[1].int())
+                    .collect::<Vec<_>>()
+            })
+        });
+        for (first, push) in [(0, "RPUSH a"), (EACH, "LPUSH b")] {
+            let mut client = server.client();
+            scope.spawn(move || (first..first + EACH).for_each(|n| drop(client.run(&format!("{push} {n}")))));
+        }
+        consumers.into_iter().flat_map(|consumer| consumer.join().unwrap()).collect()
+    });
+    received.sort_unstable();
+    assert_eq!(received, Vec::from_iter(0..2 * EACH));
+}
