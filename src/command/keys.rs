@@ -66,10 +66,11 @@ impl Transfer<'_> {
         if (db, key.bytes) == (call.db, call.args[1]) || !self.replace && call.txn.write(db, key).exists() {
             return Some(false);
         }
+        call.txn.write(db, key).put_as_new(&value, deadline);
         if let Some(event) = self.leaves {
             call.write(1).remove(EventClass::Generic.event(event));
         }
-        call.txn.write(db, key).put(&value, deadline, EventClass::Generic.event(self.arrives));
+        call.txn.write(db, key).raise(EventClass::Generic.event(self.arrives));
         Some(true)
     }
 }

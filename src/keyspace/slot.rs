@@ -136,6 +136,15 @@ impl<'t, 'e> Slot<'t, 'e> {
         self.raise(event);
     }
 
+    /// Replaces whatever is there with what counts as a new key. The caller goes on to [`Slot::raise`] its event.
+    pub(crate) fn put_as_new(&mut self, value: &OwnedValue, deadline: Deadline) {
+        if self.exists() {
+            self.raise(Event::NEW);
+        }
+        self.store(value.kind(), value.payload(), deadline);
+        self.scope.unlogged = true;
+    }
+
     /// Stores a command's result without a deadline, or deletes the key if the result is empty.
     pub(crate) fn put_collection<C: Collection>(&mut self, collection: C, event: Event) {
         if collection.is_spent() {

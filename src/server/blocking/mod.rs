@@ -146,9 +146,9 @@ impl Waiter {
         if was_waiting {
             *state = refusal.map_or(State::TimedOut, |refusal| State::Served(Err(refusal)));
             waiters.remove(self);
-            // This may be the waiter that was woken to serve a queue.
-            self.queues.iter().for_each(|name| waiters.delegate(name));
         }
+        // This may be the waiter that was woken to serve a queue.
+        self.queues.iter().for_each(|name| waiters.delegate(name));
         was_waiting
     }
 }

@@ -39,9 +39,9 @@ fn a_transaction_cannot_outgrow_the_query_buffer_limit() {
 fn exec_is_refused_as_a_whole_when_memory_has_run_out() {
     let server = server();
     let (mut client, mut admin) = (server.client(), server.client());
-    admin.ok("SET kept v");
+    admin.check("SETRANGE kept 3999999 v", 4_000_000);
     client.pipeline(["MULTI", "DEL kept", "SET k v"]);
-    admin.ok("CONFIG SET maxmemory 1");
+    admin.ok("CONFIG SET maxmemory 1mb");
     client.fails("EXEC", "EXECABORT Transaction discarded because of: OOM");
     client.check("EXISTS kept", 1);
 }

@@ -13,20 +13,17 @@ const HISTORY_SHOWN: usize = 14;
 
 struct Side {
     client: Client,
-    subscriber: Option<Client>,
+    subscriber: Client,
     previous: Reply,
     server: Server,
 }
 
 impl Side {
-    fn start(program: Program, with_events: bool) -> Self {
+    fn start(program: Program) -> Self {
         let server = program.start(&[]);
-        let subscriber = with_events.then(|| {
-            let mut subscriber = server.client();
-            subscriber.ok("CONFIG SET notify-keyspace-events EAn");
-            subscriber.run("PSUBSCRIBE __keyevent@*");
-            subscriber
-        });
+        let mut subscriber = server.client();
+        subscriber.ok("CONFIG SET notify-keyspace-events EAn");
+        subscriber.run("PSUBSCRIBE __keyevent@*");
         Self { client: server.client(), subscriber, previous: Reply::Nil, server }
     }
 
@@ -40,6 +37,10 @@ impl Side {
         let previous = self.previous.as_bytes().unwrap_or_default();
         let command = substitute(command, b"$reply", previous);
         self.previous = if rules.scan { self.scan(&command) } else { self.call(&command) };
+        if command[0] == b"QUIT" {
+            self.client.await_close();
+            self.client = self.server.client();
+        }
         self.previous.clone()
     }
 
@@ -62,7 +63,7 @@ impl Side {
 
     /// The keyspace events since the last call.
     fn events(&mut self) -> Vec<String> {
-        let Some(subscriber) = &mut self.subscriber else { return Vec::new() };
+        let subscriber = &mut self.subscriber;
         subscriber.send("PING");
         let messages =
             std::iter::repeat_with(|| subscriber.read()).take_while(|message| !message[0].is(&"pong".into()));
@@ -95,8 +96,8 @@ pub struct Duel {
 }
 
 impl Duel {
-    pub fn against_valkey(program: Program, with_events: bool) -> Self {
-        let sides = [program, Program::Valkey].map(|program| Side::start(program, with_events));
+    pub fn against_valkey(program: Program) -> Self {
+        let sides = [program, Program::Valkey].map(Side::start);
         Self { sides, history: Vec::new(), disagreements: BTreeMap::new() }
     }
 

@@ -2,7 +2,7 @@
 //! RESP3, the keyspace events and the data that is left.
 //!
 //! The commands come from `templates/`, which is read at run time. `EBBTIDE_SEED` and `EBBTIDE_ROUNDS` choose
-//! other and more rounds; `EBBTIDE_SKIP_EVENTS` compares without events.
+//! other and more rounds.
 
 mod duel;
 mod grammar;
@@ -22,7 +22,7 @@ fn setting(name: &str, default: u64) -> u64 {
 fn assert_agreement(program: Program, families: &[&str]) {
     let grammar = Grammar::load(families);
     let first_seed = setting("EBBTIDE_SEED", 0);
-    let mut duel = Duel::against_valkey(program, env::var_os("EBBTIDE_SKIP_EVENTS").is_none());
+    let mut duel = Duel::against_valkey(program);
     for seed in first_seed..first_seed + setting("EBBTIDE_ROUNDS", 60) {
         duel.round(&grammar, seed);
     }
