@@ -61,11 +61,11 @@ impl Audience {
     }
 }
 
-/// Has changes reported from now until the session ends, or parks the request. Keeping them on that long
-/// spares a worker that pops in a loop from switching them for every command.
-pub(super) fn join(request: &mut Request) -> Outcome {
+/// Has changes reported from now until the session ends, which spares a worker that pops in a loop from
+/// switching reports for every command. Returns false if it parked the request instead.
+pub(super) fn join(request: &mut Request) -> Outcome<bool> {
     if request.session.is_in_audience {
-        return Ok(());
+        return Ok(true);
     }
     let server = request.server();
     // With the gate held, no script is under way that began with reports off and has yet to reach our keys.
@@ -76,7 +76,8 @@ pub(super) fn join(request: &mut Request) -> Outcome {
             txn.switch(Modes::OBSERVED, true);
         }
         Ok(())
-    })
+    })?;
+    Ok(request.session.is_in_audience)
 }
 
 impl Observer for Audience {

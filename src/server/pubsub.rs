@@ -47,11 +47,13 @@ impl Subscriptions {
 /// By id; never empty.
 type Subscribers = BTreeMap<u64, Arc<Client>>;
 
+type Table = RwLock<HashMap<Box<[u8]>, Subscribers>>;
+
 #[derive(Default)]
-pub(super) struct PubSub([RwLock<HashMap<Box<[u8]>, Subscribers>>; 3]);
+pub(super) struct PubSub([Table; 3]);
 
 impl PubSub {
-    fn table(&self, topic: Topic) -> &RwLock<HashMap<Box<[u8]>, Subscribers>> {
+    fn table(&self, topic: Topic) -> &Table {
         &self.0[topic as usize]
     }
 

@@ -21,9 +21,10 @@ use super::client::Client;
 use super::dispatch::{self, Request};
 use super::flags::SessionFlags;
 use super::session::{Park, Session};
+use super::state::Server;
 use super::worker::Worker;
 use crate::command::{Block, Call, Handler, Keyed, Outcome, Refusal, Spec};
-use crate::keyspace::{Claim, Modes, Patience, Txn};
+use crate::keyspace::{Claim, Key, Modes, Patience, Txn};
 use crate::resp::{Protocol, Reply};
 use queues::QueueName;
 pub(super) use queues::Waiters;
@@ -173,52 +174,59 @@ pub(super) fn execute(request: &mut Request, handler: Handler, reply: &mut Reply
     if let Some(waiter) = request.session.waiter.clone() {
         return resume(request, &waiter, reply);
     }
-    audience::join(request)?;
-    if request.session.park.is_some() {
+    if !audience::join(request)? {
         return Ok(());
     }
     let (server, keyed, spec) = (request.server(), request.keyed(), &request.command.spec);
     let mut claim = Claim::default();
     keyed.claim(&server.engine, &mut claim);
     request.in_transaction(&claim, |session, txn| {
-        let waiters = &server.audience.waiters;
-        let mut keys = keyed.positions().map(|position| keyed.args[position]);
+        let (start, mut call) = (reply.mark(), Call::new(txn, session.db, keyed));
         // What was pushed a moment ago belongs to those who were here first.
-        if keys.any(|key| {
-            waiters.help_if_ready(server.engine.shard_of(server.engine.key(key).hash), session.db, key)
+        if keyed.positions().map(|position| call.key(position)).any(|Key { bytes, hash }| {
+            server.audience.waiters.help_if_ready(server.engine.shard_of(hash), session.db, bytes)
         }) {
             session.park = Some(Park::next_turn());
             return Ok(());
         }
-        let start = reply.mark();
-        let mut call = Call::new(txn, session.db, keyed);
         call.run(handler, reply)?;
         dispatch::track(server, session, keyed);
-        let Some(mut block) = call.block.take() else { return Ok(()) };
-        reply.rewind(start);
-        let name = |key: &&[u8]| QueueName::new(&server.engine, session.db, key);
-        let waiter = Arc::new(Waiter {
-            client: Arc::clone(&session.client),
-            protocol: session.protocol,
-            spec,
-            handler,
-            args: block
-                .retry_with
-                .take()
-                .unwrap_or_else(|| keyed.args.iter().map(|arg| arg.to_vec()).collect()),
-            queues: keyed.args[block.keys.clone()].iter().map(name).collect(),
-            claim: claim.clone(),
-            ticket: waiters.next_ticket(),
-            deadline: block.timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
-            block: *block,
-            state: Mutex::new(State::Waiting),
-        });
-        waiters.add(&waiter);
-        session.flags.insert(SessionFlags::BLOCKED);
-        session.park = Some(Park::Wait(waiter.deadline));
-        session.waiter = Some(waiter);
+        if let Some(block) = call.block {
+            reply.rewind(start);
+            wait(server, session, (spec, handler), keyed.args, claim.clone(), *block);
+        }
         Ok(())
     })
+}
+
+/// Puts the session in its keys' queues, and parks it. The keys must still be locked.
+fn wait(
+    server: &Server,
+    session: &mut Session,
+    (spec, handler): (&'static Spec, Handler),
+    args: &[&[u8]],
+    claim: Claim,
+    mut block: Block,
+) {
+    let waiters = &server.audience.waiters;
+    let name = |key: &&[u8]| QueueName::new(&server.engine, session.db, key);
+    let waiter = Arc::new(Waiter {
+        client: Arc::clone(&session.client),
+        protocol: session.protocol,
+        spec,
+        handler,
+        args: block.retry_with.take().unwrap_or_else(|| args.iter().map(|arg| arg.to_vec()).collect()),
+        queues: args[block.keys.clone()].iter().map(name).collect(),
+        claim,
+        ticket: waiters.next_ticket(),
+        deadline: block.timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
+        block,
+        state: Mutex::new(State::Waiting),
+    });
+    waiters.add(&waiter);
+    session.flags.insert(SessionFlags::BLOCKED);
+    session.park = Some(Park::Wait(waiter.deadline));
+    session.waiter = Some(waiter);
 }
 
 fn resume(request: &mut Request, waiter: &Waiter, reply: &mut Reply) -> Outcome {

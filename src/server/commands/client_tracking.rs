@@ -107,8 +107,7 @@ pub(super) fn tracking(request: &mut Request, reply: &mut Reply) -> Outcome {
         if tracker.mode == Mode::Broadcast {
             merge_prefixes(&mut tracker.prefixes, old.map_or(&[], |old| &old.prefixes))?;
         }
-        audience::join(request)?;
-        if request.session.park.is_some() {
+        if !audience::join(request)? {
             return Ok(());
         }
         tracking.start(request.session, tracker);

@@ -162,8 +162,7 @@ fn discard(request: &mut Request, reply: &mut Reply) -> Outcome {
 }
 
 fn watch(request: &mut Request, reply: &mut Reply) -> Outcome {
-    audience::join(request)?;
-    if request.session.park.is_some() {
+    if !audience::join(request)? {
         return Ok(());
     }
     let (server, keys, mut claim) = (request.server(), request.args_from(1), Claim::default());

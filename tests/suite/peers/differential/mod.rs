@@ -64,7 +64,10 @@ families!(
     transactions,
     pubsub,
     scripts,
-    server
+    server,
+    persistence,
+    replication,
+    cluster
 );
 
 #[test]
