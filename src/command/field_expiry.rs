@@ -212,12 +212,18 @@ fn hsetex(call: &mut Call, reply: &mut Reply) -> Outcome {
     let (options, fields) = split_at_fields(call.args_from(2))?;
     let options = Options::parse(options, true)?;
     let pairs = counted(fields, 2, BAD_FIELD_COUNT)?;
+    if let Some(wanted) = options.key_exists
+        && call.write(1).collection::<Hash>()?.is_some() != wanted
+    {
+        reply.flag(false);
+        return Ok(());
+    }
     let (key, names, instant) = (call.args[1], pairs.step_by(2), options.instant(call)?);
     let mut slot = call.write(1);
-    let (exists, over) = (slot.exists(), slot.is_already_over(instant.into()));
+    let over = slot.is_already_over(instant.into());
     let done = slot.modify_field_deadlines(names.clone(), instant, |hash, edit, deadline| {
         let fields_agree = |wanted| names.clone().all(|name| hash.get_stored(name).is_some() == wanted);
-        if options.key_exists == Some(!exists) || !options.fields_exist.is_none_or(fields_agree) {
+        if !options.fields_exist.is_none_or(fields_agree) {
             return false;
         }
         for [name, value] in pairs.0.as_chunks().0 {
