@@ -31,7 +31,7 @@ pub(crate) enum Pair {
 const _: () = assert!(size_of::<Pair>() == 24);
 
 impl Pair {
-    fn new(key: &[u8], value: &[u8]) -> Self {
+    pub(super) fn new(key: &[u8], value: &[u8]) -> Self {
         let len = key.len() + value.len();
         if len > INLINE_BYTES {
             let key_len = u32::try_from(key.len()).expect("values are limited to 32 bits of length");

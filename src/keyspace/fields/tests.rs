@@ -66,6 +66,7 @@ impl Fixture {
 struct Model {
     fields: BTreeMap<String, (i64, Option<i64>)>,
     expired: Vec<(Vec<u8>, Vec<u8>, i64)>,
+    names: u8,
 }
 
 impl Model {
@@ -79,7 +80,7 @@ impl Model {
 
     /// Makes one random change to both.
     fn change(&mut self, db: &Db, rng: &mut Rng, now: i64) -> Result<()> {
-        let (name, ms, mut hash) = (rng.u8(..200).to_string(), rng.u32(1..20), db.hash("h"));
+        let (name, ms, mut hash) = (rng.u8(..self.names).to_string(), rng.u32(1..20), db.hash("h"));
         let (old, deadline) = (self.fields.get(&name).copied(), Some(now + i64::from(ms)));
         let (value, old_deadline) = old.unwrap_or_default();
         let (answer, expected, new) = match rng.u8(..30) {
@@ -115,6 +116,10 @@ impl Model {
 
 #[test]
 fn each_field_expires_once_and_a_replica_agrees() -> Result<()> {
+    [4, 30, 200].into_iter().try_for_each(follow_the_model)
+}
+
+fn follow_the_model(names: u8) -> Result<()> {
     let mut rng = Rng::new();
     println!("seed {}", rng.get_seed());
     let (sender, heard) = crossbeam_channel::unbounded();
@@ -122,7 +127,7 @@ fn each_field_expires_once_and_a_replica_agrees() -> Result<()> {
         let (name, value) = (expired.field().unwrap().to_vec(), expired.value().unwrap().to_vec());
         sender.send((name, value, unix_ms(expired.deadline()))).unwrap();
     }));
-    let (replica, mut model) = (Fixture::new(Keyspace::builder()), Model::default());
+    let (replica, mut model) = (Fixture::new(Keyspace::builder()), Model { names, ..Model::default() });
     replica.db.keyspace().engine().switch(Modes::REPLICA, true);
     for _ in 0..60 {
         let now = unix_ms(primary.clock.now());

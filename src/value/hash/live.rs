@@ -20,7 +20,9 @@ impl<'a> LiveHash<'a> {
     #[inline]
     pub(crate) fn len(self) -> usize {
         match self.hash {
-            Hash::Small(_) => self.hash.stored_len(),
+            Hash::Small(small) => {
+                small.len() - small.deadlines().filter(|&(deadline, _)| self.now > deadline).count()
+            }
             Hash::Large(fields) => fields.table.len() - fields.deadlines.count_before(self.now),
         }
     }
@@ -32,7 +34,8 @@ impl<'a> LiveHash<'a> {
             Hash::Large(fields) if fields.deadlines.len() == fields.table.len() => {
                 fields.deadlines.last().is_none_or(|deadline| self.now > deadline)
             }
-            hash => hash.stored_len() == 0,
+            Hash::Large(_) => false,
+            Hash::Small(_) => self.len() == 0,
         }
     }
 
@@ -59,7 +62,7 @@ impl<'a> LiveHash<'a> {
     pub(crate) fn random(self) -> Option<Field<'a>> {
         const TRIES: usize = 100;
         let tries = (0..TRIES).map_while(|_| fastrand::choice(0..self.hash.stored_len()));
-        let mut fields = tries.flat_map(|position| self.hash.range(position..position + 1));
+        let mut fields = tries.map(|position| self.hash.at(position));
         fields.find(|field| self.shows(field)).or_else(|| self.iter().nth(fastrand::choice(0..self.len())?))
     }
 
@@ -68,7 +71,7 @@ impl<'a> LiveHash<'a> {
         let listed: Option<Vec<_>> = (self.len() < self.hash.stored_len()).then(|| self.iter().collect());
         move |number| match &listed {
             Some(fields) => fields[number],
-            None => self.hash.range(number..number + 1).next().expect("the number is below the length"),
+            None => self.hash.at(number),
         }
     }
 

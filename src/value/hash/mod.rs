@@ -1,28 +1,26 @@
 //! Hashes: fields and values alternating in a packed sequence while small, then a table.
 //!
-//! A field may have a deadline in Unix milliseconds, and is dead once the time is later than that. Only the
-//! table form has deadlines. A hash holds a dead field until it is removed, so commands read through a
-//! [`LiveHash`], which hides them all.
+//! A field may have a deadline in Unix milliseconds, and is dead once the time is later than that. A hash
+//! with deadlines never lives inside its entry. It holds a dead field until that is removed, so commands read
+//! through a [`LiveHash`], which hides them all.
 
 mod deadlines;
 mod live;
+mod small;
 #[cfg(test)]
 mod tests;
 
 use std::ops::Range;
 
-use super::element::{Element, Encoded};
+use super::element::Element;
 use super::packed::Packed;
 use super::table::{Pair, Table};
 use super::{Collection, MAX_PACKED_BYTES};
 use deadlines::Deadlines;
 pub(crate) use live::LiveHash;
+use small::Small;
 
-// Valkey's default limits, so that OBJECT ENCODING and the order of small replies agree.
-const MAX_SMALL_FIELDS: usize = 512;
-const MAX_SMALL_ITEM_BYTES: usize = 64;
-
-/// Stands for no deadline in the table. Clients may choose any deadline from zero up.
+/// Stands for no deadline. Clients may choose any deadline from zero up.
 const NEVER: i64 = i64::MIN;
 
 /// A field as it is read.
@@ -51,7 +49,7 @@ impl DeadField {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Hash {
-    Small(Packed),
+    Small(Small),
     Large(Box<Fields>),
 }
 
@@ -68,6 +66,13 @@ impl Fields {
         let (name, value) = self.table.pair(position);
         let deadline = Some(*self.table.extra(position)).filter(|&deadline| deadline != NEVER);
         Field { name: Element::Borrowed(name), value: Element::Borrowed(value), deadline }
+    }
+
+    #[inline]
+    fn insert(&mut self, name: &[u8], value: &[u8], deadline: Option<i64>) -> bool {
+        let (position, is_new) = self.table.insert(name, value, NEVER);
+        self.set_deadline(position, deadline);
+        is_new
     }
 
     #[inline]
@@ -96,7 +101,7 @@ impl Fields {
 
 impl Default for Hash {
     fn default() -> Self {
-        Hash::Small(Packed::default())
+        Hash::Small(Small::default())
     }
 }
 
@@ -111,7 +116,7 @@ impl Hash {
     #[inline]
     pub(crate) fn stored_len(&self) -> usize {
         match self {
-            Hash::Small(packed) => packed.len() / 2,
+            Hash::Small(small) => small.len(),
             Hash::Large(fields) => fields.table.len(),
         }
     }
@@ -125,10 +130,7 @@ impl Hash {
     #[inline]
     pub(crate) fn get_stored<'a>(&'a self, name: &'a [u8]) -> Option<Field<'a>> {
         match self {
-            Hash::Small(packed) => {
-                let value = packed.find(&Encoded::new(name), 2)?.1.next()?;
-                Some(Field { name: Element::Borrowed(name), value: Element::decode(value), deadline: None })
-            }
+            Hash::Small(small) => small.get(name),
             Hash::Large(fields) => fields.table.position(name).map(|position| fields.at(position)),
         }
     }
@@ -136,90 +138,101 @@ impl Hash {
     /// The earliest deadline of any field.
     #[inline]
     pub(crate) fn next_deadline(&self) -> Option<i64> {
-        let Hash::Large(fields) = self else { return None };
-        fields.deadlines.first().map(|(deadline, _)| deadline)
+        self.earliest().map(|(deadline, _)| deadline)
     }
 
     /// Sets a field's value and deadline, and tells whether the field is new.
     pub(crate) fn insert(&mut self, name: &[u8], value: &[u8], deadline: Option<i64>) -> bool {
-        if let Hash::Small(packed) = self
-            && deadline.is_none()
-            && name.len().max(value.len()) <= MAX_SMALL_ITEM_BYTES
+        if let Hash::Small(small) = self
+            && let Some(is_new) = small.insert(name, value, deadline)
         {
-            let (name, value) = (Encoded::new(name), Encoded::new(value));
-            if let Some(index) = packed.position(&name, 2) {
-                packed.replace(index + 1, &value);
-                return false;
-            }
-            if packed.len() / 2 < MAX_SMALL_FIELDS {
-                packed.splice(packed.len()..packed.len(), &[&name, &value]);
-                return true;
-            }
+            return is_new;
         }
-        let fields = self.make_large();
-        let (position, is_new) = fields.table.insert(name, value, NEVER);
-        fields.set_deadline(position, deadline);
-        is_new
+        self.make_large().insert(name, value, deadline)
     }
 
     /// Gives a field a deadline or takes it away. A missing field stays missing.
     pub(crate) fn set_deadline(&mut self, name: &[u8], deadline: Option<i64>) {
-        if deadline.is_some() || matches!(self, Hash::Large(_)) {
-            let fields = self.make_large();
-            if let Some(position) = fields.table.position(name) {
-                fields.set_deadline(position, deadline);
-            }
+        let Some(position) = self.position(name) else { return };
+        if let Hash::Small(small) = self
+            && small.set_deadline(position, deadline)
+        {
+            return;
         }
+        self.make_large().set_deadline(position, deadline);
     }
 
     /// Removes a field, dead or alive, and tells whether it was there.
     pub(crate) fn remove(&mut self, name: &[u8]) -> bool {
+        let Some(position) = self.position(name) else { return false };
         match self {
-            Hash::Small(packed) => {
-                packed.position(&Encoded::new(name), 2).map(|index| packed.remove(index..index + 2)).is_some()
-            }
-            Hash::Large(fields) => {
-                fields.table.position(name).map(|position| fields.remove_at(position)).is_some()
-            }
+            Hash::Small(small) => small.remove_at(position),
+            Hash::Large(fields) => drop(fields.remove_at(position)),
         }
+        true
     }
 
     /// Removes a field if it is dead at `now`.
     pub(crate) fn take_dead(&mut self, name: &[u8], now: i64) -> Option<DeadField> {
-        let Hash::Large(fields) = self else { return None };
-        let position = fields.table.position(name)?;
-        let deadline = fields.at(position).deadline.filter(|&deadline| now > deadline)?;
-        Some(DeadField { pair: fields.remove_at(position), deadline })
+        let position = self.position(name)?;
+        self.take_if_dead((self.at(position).deadline?, position), now)
     }
 
     /// Removes the field with the earliest deadline if it is dead at `now`.
     pub(crate) fn pop_dead(&mut self, now: i64) -> Option<DeadField> {
-        let Hash::Large(fields) = self else { return None };
-        let (deadline, position) = fields.deadlines.first().filter(|&(deadline, _)| now > deadline)?;
-        Some(DeadField { pair: fields.remove_at(position), deadline })
+        self.take_if_dead(self.earliest()?, now)
+    }
+
+    fn take_if_dead(&mut self, (deadline, position): (i64, usize), now: i64) -> Option<DeadField> {
+        (now > deadline).then(|| match self {
+            Hash::Small(small) => small.take_at(position, deadline),
+            Hash::Large(fields) => DeadField { pair: fields.remove_at(position), deadline },
+        })
+    }
+
+    /// The earliest deadline, and its field's position.
+    #[inline]
+    fn earliest(&self) -> Option<(i64, usize)> {
+        match self {
+            Hash::Small(small) => small.deadlines().min(),
+            Hash::Large(fields) => fields.deadlines.first(),
+        }
+    }
+
+    #[inline]
+    fn position(&self, name: &[u8]) -> Option<usize> {
+        match self {
+            Hash::Small(small) => small.position(name),
+            Hash::Large(fields) => fields.table.position(name),
+        }
+    }
+
+    fn at(&self, position: usize) -> Field<'_> {
+        self.range(position..position + 1).next().expect("the position is in the hash")
     }
 
     #[inline]
     fn range(&self, range: Range<usize>) -> impl ExactSizeIterator<Item = Field<'_>> {
         let mut items = match self {
-            Hash::Small(packed) => packed.range(range.start * 2..range.end * 2),
+            Hash::Small(small) => small.items.range(range.start * 2..range.end * 2),
             Hash::Large(_) => <_>::default(),
         };
         range.map(move |position| match self {
-            Hash::Small(_) => {
+            Hash::Small(small) => {
                 let mut next = || Element::decode(items.next().expect("every field has a value"));
-                Field { name: next(), value: next(), deadline: None }
+                Field { name: next(), value: next(), deadline: small.deadline(position) }
             }
             Hash::Large(fields) => fields.at(position),
         })
     }
 
+    /// Every field keeps its position.
     #[inline]
     fn make_large(&mut self) -> &mut Fields {
         if let Hash::Small(_) = self {
             let mut fields = Box::<Fields>::default();
             for field in self.stored() {
-                fields.table.insert(&field.name, &field.value, NEVER);
+                fields.insert(&field.name, &field.value, field.deadline);
             }
             *self = Hash::Large(fields);
         }
@@ -231,13 +244,15 @@ impl Hash {
 impl Collection for Hash {
     #[inline]
     fn from_packed(bytes: Vec<u8>) -> Self {
-        Hash::Small(Packed::from_bytes(bytes))
+        Hash::Small(Packed::from_bytes(bytes).into())
     }
 
     #[inline]
     fn into_packed(self) -> Result<Vec<u8>, Self> {
         match self {
-            Hash::Small(packed) if packed.byte_len() <= MAX_PACKED_BYTES => Ok(packed.into_bytes()),
+            // The copy has no spare room, which would be much of so small a hash.
+            Hash::Small(small) if small.has_deadlines() => Err(Hash::Small(small.clone())),
+            Hash::Small(small) if small.items.byte_len() <= MAX_PACKED_BYTES => Ok(small.items.into_bytes()),
             hash => Err(hash),
         }
     }
@@ -248,7 +263,7 @@ impl Collection for Hash {
 
     fn heap_bytes(&self) -> usize {
         match self {
-            Hash::Small(packed) => packed.heap_bytes(),
+            Hash::Small(small) => small.heap_bytes(),
             Hash::Large(fields) => {
                 size_of::<Fields>() + fields.table.heap_bytes() + fields.deadlines.heap_bytes()
             }
@@ -257,8 +272,9 @@ impl Collection for Hash {
 
     fn encoding(&self) -> &'static str {
         match self {
-            Hash::Small(_) => "listpack",
-            Hash::Large(_) => "hashtable",
+            Hash::Small(small) if !small.has_deadlines() => "listpack",
+            // Valkey has this name for every hash with deadlines.
+            _ => "hashtable",
         }
     }
 }

@@ -77,6 +77,13 @@ fn dead_fields_are_hidden_and_leave_in_deadline_order() {
 }
 
 #[test]
+fn a_small_hash_keeps_its_deadlines_before_and_after_it_outgrows_them() {
+    for variety in [3, 30, 60] {
+        follows_the_model(variety, 30, 50);
+    }
+}
+
+#[test]
 fn a_field_is_alive_at_its_deadline() {
     let mut hash = Hash::default();
     hash.insert(b"code", b"4711", Some(50));

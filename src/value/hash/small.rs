@@ -1,0 +1,123 @@
+//! A small hash: names and values alternating in a packed sequence, and a few deadlines beside it.
+
+use super::{DeadField, Field, NEVER};
+use crate::value::element::{Element, Encoded};
+use crate::value::packed::Packed;
+use crate::value::table::Pair;
+
+// Valkey's default limits, so that OBJECT ENCODING and the order of small replies agree.
+const MAX_FIELDS: usize = 512;
+const MAX_ITEM_BYTES: usize = 64;
+/// Only this many of the first fields may have deadlines, since every lookup searches them for the earliest.
+const MAX_DEADLINES: usize = 32;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Small {
+    pub(super) items: Packed,
+    /// By position. It ends with the last field that has a deadline.
+    deadlines: Box<[i64]>,
+}
+
+impl From<Packed> for Small {
+    #[inline]
+    fn from(items: Packed) -> Small {
+        Small { items, deadlines: Box::default() }
+    }
+}
+
+impl Small {
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.items.len() / 2
+    }
+
+    pub(super) fn heap_bytes(&self) -> usize {
+        self.items.heap_bytes() + size_of_val(&*self.deadlines)
+    }
+
+    #[inline]
+    pub(super) fn has_deadlines(&self) -> bool {
+        !self.deadlines.is_empty()
+    }
+
+    #[inline]
+    pub(super) fn deadline(&self, position: usize) -> Option<i64> {
+        self.deadlines.get(position).copied().filter(|&deadline| deadline != NEVER)
+    }
+
+    /// Each deadline with its field's position.
+    #[inline]
+    pub(super) fn deadlines(&self) -> impl Iterator<Item = (i64, usize)> {
+        self.deadlines.iter().copied().zip(0..).filter(|&(deadline, _)| deadline != NEVER)
+    }
+
+    #[inline]
+    pub(super) fn position(&self, name: &[u8]) -> Option<usize> {
+        self.items.position(&Encoded::new(name), 2).map(|index| index / 2)
+    }
+
+    #[inline]
+    pub(super) fn get<'a>(&'a self, name: &'a [u8]) -> Option<Field<'a>> {
+        let (index, mut rest) = self.items.find(&Encoded::new(name), 2)?;
+        let (name, value) = (Element::Borrowed(name), Element::decode(rest.next()?));
+        Some(Field { name, value, deadline: self.deadline(index / 2) })
+    }
+
+    /// Sets a field and tells whether it is new, unless it does not fit in this form.
+    #[inline]
+    pub(super) fn insert(&mut self, name: &[u8], value: &[u8], deadline: Option<i64>) -> Option<bool> {
+        if name.len().max(value.len()) > MAX_ITEM_BYTES {
+            return None;
+        }
+        let found = self.position(name);
+        let position = found.unwrap_or(self.len());
+        if position == MAX_FIELDS || !self.set_deadline(position, deadline) {
+            return None;
+        }
+        match found {
+            Some(_) => self.items.replace(2 * position + 1, &Encoded::new(value)),
+            None => {
+                self.items.splice(2 * position..2 * position, &[&Encoded::new(name), &Encoded::new(value)])
+            }
+        }
+        Some(found.is_none())
+    }
+
+    /// Returns false if this field cannot have a deadline in this form.
+    #[inline]
+    pub(super) fn set_deadline(&mut self, position: usize, deadline: Option<i64>) -> bool {
+        match (self.deadlines.get_mut(position), deadline) {
+            (None, None) => {}
+            (None, Some(_)) if position >= MAX_DEADLINES => return false,
+            (Some(old), Some(new)) => *old = new,
+            (Some(_), None) => self.edit_deadlines(|deadlines| deadlines[position] = NEVER),
+            (None, Some(new)) => self.edit_deadlines(|deadlines| {
+                deadlines.reserve_exact(position + 1 - deadlines.len());
+                deadlines.resize(position, NEVER);
+                deadlines.push(new);
+            }),
+        }
+        true
+    }
+
+    pub(super) fn remove_at(&mut self, position: usize) {
+        self.items.remove(2 * position..2 * position + 2);
+        if position < self.deadlines.len() {
+            self.edit_deadlines(|deadlines| _ = deadlines.remove(position));
+        }
+    }
+
+    pub(super) fn take_at(&mut self, position: usize, deadline: i64) -> DeadField {
+        let item = |index| Element::decode(self.items.get(index).expect("the position is in the hash"));
+        let pair = Pair::new(&item(2 * position), &item(2 * position + 1));
+        self.remove_at(position);
+        DeadField { pair, deadline }
+    }
+
+    fn edit_deadlines(&mut self, edit: impl FnOnce(&mut Vec<i64>)) {
+        let mut deadlines = std::mem::take(&mut self.deadlines).into_vec();
+        edit(&mut deadlines);
+        while deadlines.pop_if(|deadline| *deadline == NEVER).is_some() {}
+        self.deadlines = deadlines.into();
+    }
+}
