@@ -86,8 +86,10 @@ settings! {
         /// The most waiting input and output of all clients together; those that hold most are
         /// disconnected. 0 is no limit.
         maxmemory_clients: Allowance = "0", SizeOrPercent, Live;
-        /// Milliseconds after which a running script makes other clients get BUSY.
+        /// Milliseconds after which a running script makes other clients get BUSY; 0 is never.
         busy_reply_threshold: u64 = "5000", Integer(0, i64::MAX), Live, "lua-time-limit";
+        /// The most memory that Lua may use for scripts and their values, beside `maxmemory`.
+        lua_memory_limit: usize = "256mb", Size(1 << 20), Live;
         /// The most keys remembered for CLIENT TRACKING; 0 is no limit.
         tracking_table_max_keys: usize = "1000000", Integer(0, i64::MAX), Live;
     }

@@ -65,6 +65,11 @@ fn push_line(out: &mut Vec<u8>, kind: u8, line: &[u8]) {
     out.extend_from_slice(b"\r\n");
 }
 
+/// Line breaks become spaces, so that a client's text cannot pass for another reply.
+fn one_line(text: &[u8]) -> impl Iterator<Item = u8> {
+    text.iter().map(|&byte| if matches!(byte, b'\r' | b'\n') { b' ' } else { byte })
+}
+
 impl Reply {
     pub(crate) fn new(protocol: Protocol) -> Reply {
         Reply { protocol, ..Reply::default() }
@@ -100,10 +105,9 @@ impl Reply {
         self.text_line(b'-', text.as_ref());
     }
 
-    /// Line breaks become spaces, so that a client's text cannot pass for another reply.
     fn text_line(&mut self, kind: u8, text: &[u8]) {
         self.tail.push(kind);
-        self.tail.extend(text.iter().map(|&byte| if matches!(byte, b'\r' | b'\n') { b' ' } else { byte }));
+        self.tail.extend(one_line(text));
         self.raw(b"\r\n");
     }
 
@@ -176,13 +180,30 @@ impl Reply {
         self.raw(b"\r\n");
     }
 
+    #[cfg(feature = "server")]
+    pub(crate) fn boolean(&mut self, yes: bool) {
+        if self.is_resp3() { self.raw(if yes { b"#t\r\n" } else { b"#f\r\n" }) } else { self.flag(yes) }
+    }
+
+    #[cfg(feature = "server")]
+    pub(crate) fn big_number(&mut self, digits: &[u8]) {
+        if self.is_resp3() {
+            return self.text_line(b'(', digits);
+        }
+        self.bulk(one_line(digits).collect::<Vec<_>>());
+    }
+
     /// Text for people, such as INFO's.
     pub(crate) fn verbatim(&mut self, text: impl AsRef<[u8]>) {
+        self.verbatim_as(*b"txt", text);
+    }
+
+    pub(crate) fn verbatim_as(&mut self, format: [u8; 3], text: impl AsRef<[u8]>) {
         if !self.is_resp3() {
             return self.bulk(text);
         }
         push_header(&mut self.tail, b'=', text.as_ref().len() + 4);
-        [b"txt:", text.as_ref(), b"\r\n"].iter().for_each(|part| self.raw(part));
+        [&format[..], b":", text.as_ref(), b"\r\n"].iter().for_each(|part| self.raw(part));
     }
 
     #[inline]

@@ -146,6 +146,7 @@ fn proceed(admitted: Outcome, request: &mut Request, reply: &mut Reply) {
 fn admit(request: &mut Request) -> Outcome {
     access::admit(request)?;
     admit_in_context(request)?;
+    super::script::busy::admit(request)?;
     if request.server().flags.get().contains(ServerFlags::PAUSED) {
         pause::hold_back(request)?;
     }

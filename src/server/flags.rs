@@ -25,6 +25,8 @@ bitflags::bitflags! {
     #[derive(Clone, Copy, Debug, Default, PartialEq)]
     pub(super) struct ServerFlags: u32 {
         const PAUSED = 1;
+        /// A script is overdue.
+        const BUSY = 1 << 8;
     }
 }
 

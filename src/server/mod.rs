@@ -25,6 +25,7 @@ mod pipeline;
 mod profile;
 mod pubsub;
 mod registry;
+mod script;
 mod session;
 mod state;
 mod stream;

@@ -15,6 +15,7 @@ use super::client::Client;
 use super::flags::SharedFlags;
 use super::observe::Observations;
 use super::pause::Pause;
+use super::script::Scripts;
 use crate::config::Config;
 use crate::keyspace::{Engine, Modes};
 use crate::{Builder, Keyspace};
@@ -28,6 +29,7 @@ pub(super) struct Server {
     config_version: AtomicU64,
     pub(super) audience: Arc<Audience>,
     pub(super) pause: Pause,
+    pub(super) scripts: Scripts,
     pub(super) flags: SharedFlags,
     pub(super) buffered: Arc<Buffered>,
     pub(super) observed: Observations,
@@ -57,6 +59,7 @@ impl Server {
         let server = Server {
             audience,
             pause: Pause::default(),
+            scripts: Scripts::default(),
             engine: Arc::clone(keyspace.engine()),
             _keyspace: keyspace,
             threads,

@@ -133,7 +133,9 @@ pub(super) fn start(server: &Arc<Server>, index: usize) -> io::Result<(Arc<Mailb
         rung: AtomicBool::new(false),
     });
     let (server, own_mailbox) = (Arc::clone(server), Arc::clone(&mailbox));
-    let thread = thread::Builder::new().name(format!("ebbtide-req{index}")).spawn(move || {
+    let builder =
+        thread::Builder::new().name(format!("ebbtide-req{index}")).stack_size(super::script::STACK_BYTES);
+    let thread = builder.spawn(move || {
         let worker = Worker {
             meter: Meter::new(&server),
             server,
@@ -171,6 +173,10 @@ impl Worker {
     /// For a command that runs long: gives the thread's other connections a turn, without waiting for any.
     pub(super) fn serve_others(&self) {
         self.pass(false);
+    }
+
+    pub(super) fn is_stopping(&self) -> bool {
+        self.stopping.get()
     }
 
     fn pass(&self, may_wait: bool) {

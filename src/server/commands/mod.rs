@@ -35,6 +35,7 @@ const FAMILIES: &[Family<SessionHandler>] = &[
     client::FAMILY,
     transactions::FAMILY,
     pubsub::FAMILY,
+    super::script::commands::FAMILY,
     admin::FAMILY,
     super::access::FAMILY,
     super::info::FAMILY,

@@ -12,6 +12,7 @@ pub(super) fn memory(server: &Server, report: &mut Report) {
         ("used_memory", used),
         ("used_memory_rss", resident),
         ("used_memory_peak", server.engine.memory.peak()),
+        ("used_memory_lua", server.scripts.used_bytes()),
         ("total_system_memory", system_bytes()),
         ("maxmemory", config.maxmemory as usize),
     ] {
@@ -20,6 +21,7 @@ pub(super) fn memory(server: &Server, report: &mut Report) {
     }
     report.field("maxmemory_policy", config.maxmemory_policy.name());
     report.field("used_memory_dataset", used);
+    report.field("number_of_cached_scripts", server.scripts.cached());
     report.field("mem_fragmentation_ratio", format_args!("{:.2}", resident as f64 / used.max(1) as f64));
     report.field("mem_fragmentation_bytes", resident.saturating_sub(used));
     report.field("mem_clients_normal", server.buffered.bytes());

@@ -1,7 +1,9 @@
 //! Tests against real servers and clients, found under the folder that `EBBTIDE_PEERS` names.
 
+mod applications;
 mod differential;
 mod harness;
 mod large_values;
+mod lua;
 mod operations;
 mod sampling;

@@ -13,8 +13,13 @@ use super::{Client, eventually};
 
 /// The path of a real peer's program, such as `peer_program("valkey", "valkey-cli")`.
 pub fn peer_program(peer: &str, name: &str) -> PathBuf {
+    peer_path(&format!("{peer}/bin/{name}"))
+}
+
+/// Something that must exist under the folder of real peers.
+pub fn peer_path(relative: &str) -> PathBuf {
     let peers = std::env::var_os("EBBTIDE_PEERS").expect("EBBTIDE_PEERS must name the folder of real peers");
-    let path = Path::new(&peers).join(peer).join("bin").join(name);
+    let path = Path::new(&peers).join(relative);
     assert!(path.exists(), "{} is missing", path.display());
     path
 }

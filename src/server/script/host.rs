@@ -1,0 +1,102 @@
+//! The commands that a script calls: which it may, and running them in its transaction.
+
+use super::busy::Timer;
+use super::run::{Host, KILLED};
+use super::shebang::Flags as ScriptFlags;
+use crate::command::{Flags, Outcome, Refusal};
+use crate::keyspace::{Modes, Txn};
+use crate::resp::Reply;
+use crate::server::commands::{COMMANDS, Command};
+use crate::server::dispatch::{self, Request};
+use crate::server::pause::WRITES;
+use crate::server::session::Session;
+use crate::server::worker::Worker;
+
+const READ_ONLY_REPLICA: Refusal = Refusal::new("READONLY You can't write against a read only replica.");
+
+pub(super) struct ScriptHost<'a, 'e> {
+    pub(super) worker: &'e Worker,
+    pub(super) session: &'a mut Session,
+    pub(super) txn: &'a mut Txn<'e>,
+    pub(super) timer: Timer<'e>,
+    /// The script's own, with `NO_WRITES` added for EVAL_RO.
+    pub(super) flags: ScriptFlags,
+    /// As it was when the script began.
+    pub(super) is_memory_full: bool,
+}
+
+impl ScriptHost<'_, '_> {
+    /// A script with a shebang is refused before it starts, rather than at a command that it may not call.
+    pub(super) fn admit_script(&self) -> Outcome {
+        if !self.flags.contains(ScriptFlags::DECLARED) || self.flags.contains(ScriptFlags::NO_WRITES) {
+            return Ok(());
+        }
+        self.admit_write(true)
+    }
+
+    fn admit_write(&self, may_need_memory: bool) -> Outcome {
+        if self.txn.modes().contains(Modes::REPLICA)
+            && !self.txn.is_replaying()
+            && self.worker.config().replica_read_only
+        {
+            return Err(READ_ONLY_REPLICA);
+        }
+        // A script that has written goes on, since it cannot be undone.
+        let is_exempt = self.timer.has_written() || self.flags.contains(ScriptFlags::ALLOW_OOM);
+        if may_need_memory && self.is_memory_full && !is_exempt {
+            Err(Refusal::OUT_OF_MEMORY)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn admit(&mut self, args: &[&[u8]]) -> Outcome<&'static Command> {
+        let command = COMMANDS.find(args).ok_or_else(|| unknown_command(args))?;
+        let flags = command.spec.flags;
+        if !command.spec.accepts(args.len()) {
+            return Err(Refusal::new("ERR Wrong number of args calling command from script"));
+        }
+        if flags.contains(Flags::NOSCRIPT) {
+            return Err(Refusal::new("ERR This Ebbtide command is not allowed from script"));
+        }
+        if flags.intersects(WRITES) && self.flags.contains(ScriptFlags::NO_WRITES) {
+            return Err(Refusal::new("ERR Write commands are not allowed from read-only scripts."));
+        }
+        if flags.contains(Flags::WRITE) {
+            self.admit_write(flags.contains(Flags::DENYOOM))?;
+            if !self.timer.allow_write() {
+                return Err(Refusal::new(KILLED));
+            }
+        }
+        Ok(command)
+    }
+}
+
+#[cold]
+fn unknown_command(args: &[&[u8]]) -> Refusal {
+    let refusal = COMMANDS.why_not(args);
+    if refusal.text().starts_with("ERR unknown subcommand") {
+        return refusal;
+    }
+    Refusal::new("ERR Unknown command called from script")
+}
+
+impl Host for ScriptHost<'_, '_> {
+    fn call(&mut self, args: &[&[u8]], reply: &mut Reply) {
+        let outcome = self.admit(args).and_then(|command| {
+            let (worker, session, txn) = (self.worker, &mut *self.session, Some(&mut *self.txn));
+            dispatch::execute(&mut Request { worker, session, command, args, hashes: &[], txn }, reply)
+        });
+        if let Err(refusal) = outcome {
+            reply.error(refusal.text());
+        }
+    }
+
+    fn knows(&self, args: &[&[u8]]) -> bool {
+        COMMANDS.find(args).is_some()
+    }
+
+    fn is_killed(&mut self) -> bool {
+        self.timer.is_killed()
+    }
+}

@@ -1,0 +1,187 @@
+//! Lua scripts: the cache, atomicity, the sandbox, limits, and scripts that do not end.
+
+use crate::array;
+use crate::support::{Client, Reply, Server, eventually};
+
+fn eval(client: &mut Client, script: &str) -> Reply {
+    client.call(&["EVAL", script, "0"])
+}
+
+#[track_caller]
+fn eval_fails(client: &mut Client, script: &str, text: &str) {
+    let reply = eval(client, script);
+    assert!(matches!(&reply, Reply::Error(error) if error.contains(text)), "{script} gave {reply:?}");
+}
+
+#[test]
+fn a_script_is_found_by_its_digest_until_flushed() {
+    let server = Server::start();
+    let mut client = server.client();
+    let digest = client.run("SCRIPT LOAD 'return {KEYS[1], ARGV[1], #ARGV}'").text();
+    client.check(&format!("EVALSHA {} 1 k a b", digest.to_uppercase()), array!["k", "a", 2]);
+    client.check(&format!("SCRIPT EXISTS {digest} other"), [1, 0]);
+    client.check(&format!("SCRIPT SHOW {digest}"), "return {KEYS[1], ARGV[1], #ARGV}");
+    client.ok("SCRIPT FLUSH");
+    client.fails(&format!("EVALSHA {digest} 0"), "NOSCRIPT");
+}
+
+#[test]
+fn only_scripts_that_were_never_loaded_are_evicted() {
+    let server = Server::start();
+    let mut client = server.client();
+    let loaded = client.run("SCRIPT LOAD 'return -1'").text();
+    let evaluated = client.run("EVAL 'return redis.sha1hex(ARGV[1])' 0 'return 0'").text();
+    client.pipeline((0..600).map(|n| format!("EVAL 'return {n}' 0")));
+    client.check(&format!("SCRIPT EXISTS {loaded} {evaluated}"), [1, 0]);
+    client.await_info("number_of_cached_scripts", 501);
+}
+
+#[test]
+fn a_script_sees_one_instant() {
+    let server = Server::start();
+    let mut client = server.client();
+    let script = "redis.call('set', 'brief', 'v', 'px', 1)
+                  local start = os.clock() while os.clock() < start + 0.02 do end
+                  return {redis.call('get', 'brief'), redis.call('pttl', 'brief')}";
+    assert!(eval(&mut client, script).is(&array!["v", 1]));
+    client.check("EXISTS brief", 0);
+}
+
+#[test]
+fn scripts_run_inside_a_transaction_and_keep_their_database_to_themselves() {
+    let server = Server::start();
+    let mut client = server.client();
+    let script = r#"EVAL 'redis.call("incr", "n") redis.call("select", 3) return redis.call("incr", "m")' 0"#;
+    let replies = client.pipeline(["MULTI", "SET n 1", script, "MGET n m", "EXEC"]);
+    assert!(replies[4].is(&array!["OK", 1, array!["2", Reply::Nil]]), "{replies:?}");
+}
+
+#[test]
+fn read_only_forms_refuse_writes() {
+    let server = Server::start();
+    let mut client = server.client();
+    client.fails(r#"EVAL_RO 'return redis.call("set", "k", 1)' 0"#, "ERR Write commands are not allowed");
+    client.check(r#"EVAL_RO 'return redis.call("exists", "k")' 0"#, 0);
+    assert!(
+        client
+            .call(&["EVAL_RO", "#!lua\nreturn 1", "0"])
+            .is_error("ERR Can not execute a script with write flag")
+    );
+}
+
+#[test]
+fn one_script_cannot_change_what_the_next_sees() {
+    let server = Server::start();
+    let mut client = server.client();
+    for script in [
+        "left = 1",
+        "string.left = 1",
+        "rawset(redis, 'left', 1)",
+        "table.insert(_G, 1)",
+        "setmetatable(cjson, nil)",
+        "getmetatable(_G).__index = {}",
+        "getmetatable('').__index.left = 1",
+        "loadstring('left = 1')()",
+    ] {
+        eval_fails(&mut client, script, "readonly table");
+    }
+    let tuning =
+        "cjson.encode_number_precision(1) redis.setresp(3) math.randomseed(1) return cjson.encode(1.25)";
+    assert_eq!(eval(&mut client, tuning).text(), "1");
+    let seen = eval(&mut client, "return {cjson.encode(1.25), redis.call('get', 'none') == false}");
+    assert!(seen.is(&array!["1.25", 1]), "{seen:?}");
+}
+
+#[test]
+fn scripts_have_no_files_processes_or_bytecode() {
+    let server = Server::start();
+    let mut client = server.client();
+    for name in
+        ["io", "dofile", "loadfile", "require", "package", "debug", "getfenv", "setfenv", "newproxy", "print"]
+    {
+        eval_fails(&mut client, &format!("return {name}"), "nonexistent global");
+    }
+    assert!(eval(&mut client, "return os.execute or os.exit or os.getenv or os.remove").is_nil());
+    assert!(eval(&mut client, "return (loadstring(string.dump(function() end))) ~= nil").is_nil());
+    let bytecode = eval(&mut client, "return string.dump(function() return 1 end)");
+    assert!(client.call(&[b"EVAL", bytecode.bytes(), b"0"]).is_error("ERR Error compiling script"));
+}
+
+#[test]
+fn memory_is_bounded_and_comes_back() {
+    let server = Server::with(&["--lua-memory-limit", "2mb"]);
+    let mut client = server.client();
+    let shared = "local t = {string.rep('x', 10000)} for i = 1, 15 do t = {t, t, t} end";
+    for script in [
+        "local s = 'x' while true do s = s .. s end",
+        "local t = {} while true do t[#t + 1] = {} end",
+        "redis.call('setrange', 'big', 3e6, 'x') return #redis.call('get', 'big')",
+        "return #cjson.decode('[' .. string.rep('[],', 1e5) .. '1]')",
+        &format!("{shared} return t"),
+        &format!("{shared} return cjson.encode(t)"),
+        &format!("{shared} return cmsgpack.pack(t)"),
+    ] {
+        eval_fails(&mut client, script, "not enough memory");
+        assert_eq!(eval(&mut client, "return #string.rep('x', 200000)").int(), 200_000);
+    }
+    let long = format!("return '{}'", "x".repeat(600_000));
+    assert!(client.call(&["SCRIPT", "LOAD", &long]).is_error("OOM the script cache is full"));
+}
+
+#[test]
+fn deep_nesting_is_an_error_and_not_a_crash() {
+    let server = Server::start();
+    let mut client = server.client();
+    for (script, error) in [
+        ("local t = {} t[1] = t return t", "stack limit"),
+        ("local t = {} t.map = {t} return t", "stack limit"),
+        ("return cmsgpack.unpack(string.rep('\\145', 1e5))", "nested"),
+        ("cjson.decode_max_depth(1e9) return cjson.decode(string.rep('[', 1e5))", "nested"),
+        ("return string.rep('a', 3e5):find(string.rep('a?', 3e5))", "pattern too complex"),
+        ("return assert(loadstring('return ' .. string.rep('(', 1e5)))", "syntax levels"),
+        ("return cmsgpack.unpack(string.rep('\\144', 1e4))", "stack"),
+        ("local t = {} t.t = t
+          local function g(n) if n == 0 then cjson.encode(t) end string.gsub('a', 'a', function() g(n - 1) end) end g(180)", "nesting"),
+    ] {
+        eval_fails(&mut client, script, error);
+    }
+}
+
+/// Starts a script and returns its client once another is told BUSY.
+fn start_runaway(server: &Server, other: &mut Client, script: &str) -> Client {
+    let mut runner = server.client();
+    runner.try_send(&["EVAL", script, "0"]).unwrap();
+    eventually("the server is busy", || other.run("GET k").is_error("BUSY"));
+    runner
+}
+
+#[test]
+fn a_runaway_script_leads_to_busy_and_yields_to_kill() {
+    for threads in ["1", "3"] {
+        let server = Server::with(&["--threads", threads, "--busy-reply-threshold", "20"]);
+        let mut other = server.client();
+        other.fails("SCRIPT KILL", "NOTBUSY");
+        for script in [
+            "while true do redis.call('get', 'k') end",
+            "while true do pcall(function() while true do end end) end",
+            "local function spin() while true do end end while true do xpcall(spin, spin) end",
+            "while true do coroutine.resume(coroutine.create(function() while true do end end)) end",
+            "local function f(n) for i = 1, n > 0 and 9 or 0 do coroutine.wrap(f)(n - 1) end end f(40)",
+        ] {
+            let mut runner = start_runaway(&server, &mut other, script);
+            server.client().ok("SCRIPT KILL");
+            assert!(runner.read().is_error("ERR Script killed by user"), "{script}");
+            other.check("EXISTS k", 0);
+        }
+    }
+}
+
+#[test]
+fn a_runaway_script_that_has_written_yields_only_to_shutdown() {
+    let mut server = Server::with(&["--threads", "1", "--busy-reply-threshold", "20"]);
+    let mut other = server.client();
+    let _runner = start_runaway(&server, &mut other, "redis.call('set', 'k', 1) while true do end");
+    other.fails("SCRIPT KILL", "UNKILLABLE");
+    other.send("SHUTDOWN NOSAVE");
+    assert!(server.await_exit().success());
+}
