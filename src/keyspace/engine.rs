@@ -13,6 +13,7 @@ use super::shard::Shard;
 use super::table::{FULL_BUCKET_BITS, Signposts, Table};
 use super::{Claim, Clock, DbIndex, Expired, Journal, Key, KeyHasher, Observer, Patience, Txn, UnixMs};
 use crate::error::{Error, Result};
+use crate::value::Object;
 
 /// Below this the keyspace sits in a core's own cache, and prefetching costs more than it saves.
 const PREFETCH_FROM_BYTES: usize = 1 << 20;
@@ -181,12 +182,23 @@ impl Engine {
     pub(crate) fn prefetch(&self, db: DbIndex, hashes: impl ExactSizeIterator<Item = u64> + Clone) {
         if hashes.len() > 1 && self.memory.is_above(PREFETCH_FROM_BYTES) {
             hashes.clone().for_each(|hash| self.prefetch_bucket(db, hash));
-            for hash in hashes {
-                if let Some(shard) = self.locks.try_inspect(self.shard_of(hash))
-                    && let Some(table) = shard.tables.get(db)
-                {
-                    table.prefetch_entry(hash);
+            let mut any_spilled = false;
+            self.peek_tables(db, hashes.clone(), |table, hash| any_spilled |= table.prefetch_entry(hash));
+            if any_spilled {
+                for step in [Object::prefetch, Object::prefetch_contents] {
+                    self.peek_tables(db, hashes.clone(), |table, hash| table.prefetch_object(hash, step));
                 }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn peek_tables(&self, db: DbIndex, hashes: impl Iterator<Item = u64>, mut peek: impl FnMut(&Table, u64)) {
+        for hash in hashes {
+            if let Some(shard) = self.locks.try_inspect(self.shard_of(hash))
+                && let Some(table) = shard.tables.get(db)
+            {
+                peek(table, hash);
             }
         }
     }

@@ -6,6 +6,15 @@ pub(crate) fn prefetch<T>(target: &T) {
     prefetch_address(std::ptr::from_ref(target).addr());
 }
 
+/// Prefetches the lines that hold the start of `bytes`. Beyond that the processor follows a read by itself.
+#[inline]
+pub(crate) fn prefetch_bytes(bytes: &[u8]) {
+    const LINE_BYTES: usize = 64;
+    const MOST_BYTES: usize = 1024;
+    let bytes = &bytes[..bytes.len().min(MOST_BYTES)];
+    bytes.iter().step_by(LINE_BYTES).chain(bytes.last()).for_each(prefetch);
+}
+
 /// Any address will do, mapped or not.
 #[inline(always)]
 pub(crate) fn prefetch_address(address: usize) {

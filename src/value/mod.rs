@@ -15,6 +15,7 @@ pub(crate) mod sorted_set;
 pub(crate) mod stream;
 mod table;
 
+use crate::raw::{prefetch, prefetch_bytes};
 pub(crate) use element::Element;
 pub(crate) use hash::Hash;
 pub(crate) use list::End;
@@ -89,13 +90,13 @@ pub(crate) trait Stored: Sized {
 }
 
 macro_rules! objects {
-    ($($kind:ident),* $(,)?) => {
+    ($($kind:ident($held:ty)),* $(,)?) => {
         /// A value that lives outside its entry.
         #[derive(Clone)]
         pub(crate) enum Object {
             /// A long string, or the packed bytes of a small collection under a long key.
             Bytes(Vec<u8>),
-            $($kind($kind),)*
+            $($kind($held),)*
         }
 
         impl Object {
@@ -116,7 +117,7 @@ macro_rules! objects {
             const KIND: Kind = Kind::$kind;
 
             fn into_object(self) -> Object {
-                Object::$kind(self)
+                Object::$kind(self.into())
             }
 
             fn from_object(object: &Object) -> Option<&Self> {
@@ -130,7 +131,27 @@ macro_rules! objects {
     };
 }
 
-objects! { List, Hash, Set, SortedSet, Stream }
+// A stream is boxed because every object would otherwise be as large.
+objects! { List(List), Hash(Hash), Set(Set), SortedSet(SortedSet), Stream(Box<Stream>) }
+
+const _: () = assert!(size_of::<Object>() <= 48);
+
+impl Object {
+    /// Starts loading the object itself.
+    pub(crate) fn prefetch(&self) {
+        prefetch(self);
+    }
+
+    /// Starts loading what a command reads next, once the object has arrived.
+    pub(crate) fn prefetch_contents(&self) {
+        match self {
+            Object::Bytes(bytes) => prefetch_bytes(bytes),
+            Object::Hash(hash) => hash.prefetch(),
+            Object::Stream(stream) => prefetch(&**stream),
+            _ => {}
+        }
+    }
+}
 
 /// A collection after the round trip through packed bytes that the keyspace gives it between commands.
 #[cfg(test)]

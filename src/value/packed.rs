@@ -50,6 +50,10 @@ impl Packed {
         self.0.capacity()
     }
 
+    pub(crate) fn prefetch(&self) {
+        crate::raw::prefetch_bytes(&self.0);
+    }
+
     pub(crate) fn shrink_to_fit(&mut self) {
         self.0.shrink_to_fit();
     }

@@ -7,7 +7,7 @@
 //! being evacuated.
 
 use super::entry::Spill;
-use crate::raw::{PAGE_BYTES, Page, prefetch};
+use crate::raw::{PAGE_BYTES, Page, prefetch, prefetch_bytes};
 
 const ALIGN: usize = 8;
 const OFFSET_BITS: u32 = (PAGE_BYTES / ALIGN).ilog2();
@@ -135,6 +135,15 @@ impl Heap {
         let slot = self.slot(handle);
         prefetch(&slot[0]);
         prefetch(&slot[bytes.min(slot.len()) - 1]);
+    }
+
+    /// Prefetches a whole slot and its place in the side array. Returns whether it has such a place.
+    #[inline(never)]
+    pub(super) fn prefetch_slot(&self, handle: Handle) -> bool {
+        let spills = &self.states[handle.page()].spills;
+        prefetch_bytes(&self.slot(handle)[..self.slot_bytes(handle)]);
+        !spills.is_empty()
+            && spills.get(self.spill_index(handle) as usize).inspect(|&spill| prefetch(spill)).is_some()
     }
 
     #[inline]

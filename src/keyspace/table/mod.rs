@@ -181,18 +181,32 @@ impl Table {
     }
 
     /// Follows [`Signposts::prefetch_bucket`]. A key that is missing may be about to be added, which reads its bucket's bound.
+    /// Returns whether the value is spilled, and so worth [`Table::prefetch_object`].
     #[inline]
-    pub(crate) fn prefetch_entry(&self, hash: u64) {
-        let Some((_, segment)) = self.segment_for(hash) else { return };
+    pub(crate) fn prefetch_entry(&self, hash: u64) -> bool {
+        /// While entries average less, the first line is most of each, and their sizes are not looked up.
+        const LARGE_ENTRY_BYTES: usize = 96;
+        let Some((_, segment)) = self.segment_for(hash) else { return false };
         let home = segment.home(hash);
         let bucket = segment.bucket(home);
         match bucket.candidates(hash).next() {
+            Some(slot) if self.heap.live_bytes() + self.spill_bytes > self.len * LARGE_ENTRY_BYTES => {
+                return self.heap.prefetch_slot(bucket.handles[slot]);
+            }
             Some(slot) => self.heap.prefetch(bucket.handles[slot], 64),
             None => {
                 prefetch(segment.bucket(segment.after(home)));
                 prefetch(segment.bound(home));
             }
         }
+        false
+    }
+
+    /// Follows [`Table::prefetch_entry`], with `step` given the value that the key probably has.
+    pub(crate) fn prefetch_object(&self, hash: u64, step: fn(&Object)) {
+        let place =
+            self.segment_for(hash).and_then(|(number, segment)| probe(number, segment, hash, |_| true));
+        place.and_then(|place| self.entry(place).object()).inspect(|object| step(object));
     }
 
     /// Adds a key that is not there.

@@ -138,7 +138,17 @@ impl Hash {
     /// The earliest deadline of any field.
     #[inline]
     pub(crate) fn next_deadline(&self) -> Option<i64> {
-        self.earliest().map(|(deadline, _)| deadline)
+        match self {
+            Hash::Small(small) => small.next_deadline(),
+            Hash::Large(fields) => fields.deadlines.first().map(|(deadline, _)| deadline),
+        }
+    }
+
+    pub(super) fn prefetch(&self) {
+        match self {
+            Hash::Small(small) => small.prefetch(),
+            Hash::Large(fields) => crate::raw::prefetch(&**fields),
+        }
     }
 
     /// Sets a field's value and deadline, and tells whether the field is new.
@@ -180,7 +190,11 @@ impl Hash {
 
     /// Removes the field with the earliest deadline if it is dead at `now`.
     pub(crate) fn pop_dead(&mut self, now: i64) -> Option<DeadField> {
-        self.take_if_dead(self.earliest()?, now)
+        let earliest = match self {
+            Hash::Small(small) => small.deadlines().min(),
+            Hash::Large(fields) => fields.deadlines.first(),
+        };
+        self.take_if_dead(earliest?, now)
     }
 
     fn take_if_dead(&mut self, (deadline, position): (i64, usize), now: i64) -> Option<DeadField> {
@@ -188,15 +202,6 @@ impl Hash {
             Hash::Small(small) => small.take_at(position, deadline),
             Hash::Large(fields) => DeadField { pair: fields.remove_at(position), deadline },
         })
-    }
-
-    /// The earliest deadline, and its field's position.
-    #[inline]
-    fn earliest(&self) -> Option<(i64, usize)> {
-        match self {
-            Hash::Small(small) => small.deadlines().min(),
-            Hash::Large(fields) => fields.deadlines.first(),
-        }
     }
 
     #[inline]

@@ -45,6 +45,17 @@ impl Small {
         self.deadlines.get(position).copied().filter(|&deadline| deadline != NEVER)
     }
 
+    #[inline]
+    pub(super) fn next_deadline(&self) -> Option<i64> {
+        // One less turns NEVER into the greatest, so that the search has no branch.
+        self.deadlines.iter().map(|deadline| deadline.wrapping_sub(1)).min().map(|earliest| earliest + 1)
+    }
+
+    pub(super) fn prefetch(&self) {
+        self.items.prefetch();
+        crate::raw::prefetch_bytes(bytemuck::cast_slice(&self.deadlines));
+    }
+
     /// Each deadline with its field's position.
     #[inline]
     pub(super) fn deadlines(&self) -> impl Iterator<Item = (i64, usize)> {

@@ -96,7 +96,7 @@ impl Collection for Stream {
     }
 
     fn heap_bytes(&self) -> usize {
-        self.log.heap_bytes() + self.groups_bytes
+        size_of::<Self>() + self.log.heap_bytes() + self.groups_bytes
     }
 
     fn encoding(&self) -> &'static str {

@@ -148,7 +148,7 @@ fn pending_lists_agree_with_a_map() {
         }
     }
     assert!(stream.remove_group(b"g").is_some());
-    assert_eq!(stream.heap_bytes(), 0);
+    assert_eq!(stream.heap_bytes(), Stream::default().heap_bytes());
 }
 
 #[test]
