@@ -8,7 +8,7 @@ use crate::resp::Reply;
 
 /// A negative count asks for a reply of any size from a tiny collection, so both of these bound it.
 const MAX_REPEATED_PICKS: u64 = 1 << 20;
-const MAX_REPEATED_BYTES: usize = 512 << 20;
+pub(super) const MAX_REPEATED_BYTES: usize = 512 << 20;
 
 /// A count of distinct members, or if negative of members that may repeat.
 #[derive(Clone, Copy)]

@@ -1,6 +1,7 @@
 //! Commands on sets.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::ops::Range;
 
 use super::args::{ScanOptions, at_least};
@@ -178,8 +179,9 @@ fn operate<R>(
     operation: Operation,
     consume: impl FnOnce(Members) -> R,
 ) -> Outcome<R> {
-    let mut values = Vec::with_capacity(keys.len());
-    for key in keys {
+    // A key that is named again adds nothing but a copy. The first is apart, since it may be taken from itself.
+    let (mut values, mut named, args) = (Vec::new(), HashSet::new(), call.args);
+    for key in keys.clone().filter(|&key| key == keys.start || named.insert(args[key])) {
         let value = call.read(key).map(|entry| entry.to_owned());
         values.push(value.unwrap_or_else(|| OwnedValue::from_collection(Set::default())));
     }
