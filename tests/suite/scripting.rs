@@ -147,6 +147,46 @@ fn deep_nesting_is_an_error_and_not_a_crash() {
     }
 }
 
+#[test]
+fn extreme_indices_neither_crash_nor_hang() {
+    let server = Server::start();
+    let mut client = server.client();
+    for range in ["-2^31, 2^31 - 1", "0, 2^31 - 1", "-2^31", "2^31, 1", "'0', '2147483647'", "0/0, 2^31 - 1"]
+    {
+        eval_fails(&mut client, &format!("return {{unpack({{1}}, {range})}}"), "too many results");
+    }
+    eval_fails(&mut client, "table.insert({1}, -2^31, 1)", "out of bounds");
+    assert_eq!(eval(&mut client, "return #string.rep('', 2^31 - 1)").int(), 0);
+}
+
+#[test]
+fn a_full_server_refuses_a_script_only_before_its_first_write() {
+    let server = Server::start();
+    let mut client = server.client();
+    client.ok("SET k v");
+    client.check("SETRANGE large 100000 x", 100_001);
+    client.ok("CONFIG SET maxmemory 1");
+    eval_fails(&mut client, "redis.call('set', 'new', 1)", "OOM");
+    eval_fails(&mut client, "#!lua\nreturn 1", "OOM");
+    assert_eq!(eval(&mut client, "#!lua flags=no-writes\nreturn redis.call('get', 'k')").text(), "v");
+    assert_eq!(eval(&mut client, "#!lua flags=allow-oom\nreturn redis.call('incr', 'n')").int(), 1);
+    assert_eq!(eval(&mut client, "redis.call('del', 'k') return redis.call('incr', 'n')").int(), 2);
+}
+
+#[test]
+fn a_slow_script_ends_busy_by_finishing() {
+    let server = Server::with(&["--threads", "1", "--busy-reply-threshold", "1"]);
+    let (mut other, mut blocked) = (server.client(), server.client());
+    blocked.send("BLPOP jobs 0");
+    other.await_info("blocked_clients", 1);
+    let script = "redis.call('rpush', 'jobs', 'first')
+                  while not redis.call('info', 'errorstats'):find('BUSY') do end
+                  return redis.call('lpush', 'jobs', 'last')";
+    start_runaway(&server, &mut other, script).check_next(2);
+    blocked.check_next(["jobs", "last"]);
+    other.check("LLEN jobs", 1);
+}
+
 /// Starts a script and returns its client once another is told BUSY.
 fn start_runaway(server: &Server, other: &mut Client, script: &str) -> Client {
     let mut runner = server.client();
@@ -163,6 +203,7 @@ fn a_runaway_script_leads_to_busy_and_yields_to_kill() {
         other.fails("SCRIPT KILL", "NOTBUSY");
         for script in [
             "while true do redis.call('get', 'k') end",
+            "while true do local _ = string.rep('x', 1e6) end",
             "while true do pcall(function() while true do end end) end",
             "local function spin() while true do end end while true do xpcall(spin, spin) end",
             "while true do coroutine.resume(coroutine.create(function() while true do end end)) end",

@@ -6,10 +6,11 @@
 
 local libraries, caught, checkpoint, record_failure, compile, check_pattern = ...
 
-local error, pairs, pcall, setmetatable, tostring, type, xpcall =
-  error, pairs, pcall, setmetatable, tostring, type, xpcall
+local error, pairs, pcall, select, setmetatable, tonumber, tostring, type, xpcall =
+  error, pairs, pcall, select, setmetatable, tonumber, tostring, type, xpcall
 
 local READ_ONLY = "Attempt to modify a readonly table"
+local INT_MAX, MAX_SPAN = 2 ^ 31 - 1, 2 ^ 20
 local proxies = {}
 
 local function refuse_write() error(READ_ONLY, 2) end
@@ -22,7 +23,7 @@ end
 
 local globals = {}
 for name in ([[_VERSION assert error gcinfo getmetatable ipairs next pairs rawequal rawget select tonumber
-               tostring type unpack]]):gmatch("%S+") do
+               tostring type]]):gmatch("%S+") do
   globals[name] = _G[name]
 end
 
@@ -31,6 +32,11 @@ do
   local insert, rawset = table.insert, rawset
   function table.insert(t, ...)
     if proxies[t] then error(READ_ONLY, 0) end
+    if select("#", ...) > 1 then
+      -- Every slot from the position on is moved, whether or not it is in use.
+      local position = tonumber((...)) or 1
+      if not (position > -MAX_SPAN and position <= INT_MAX) then error("position out of bounds") end
+    end
     insert(t, ...)
   end
   function globals.rawset(t, ...)
@@ -98,6 +104,28 @@ do
   function string.gsub(text, pattern, with, most) return gsub(text, checked(pattern), with, most) end
   function string.match(text, pattern, start) return match(text, checked(pattern), start) end
   string.gfind = string.gmatch
+end
+
+-- Lua's own check of the range relies on signed overflow, so an optimising compiler removes it.
+do
+  local unpack = unpack
+  function globals.unpack(t, first, last)
+    if (first or last) and type(t) == "table" then
+      local from, to = tonumber(first) or 1, tonumber(last) or #t
+      local are_ints = from >= -INT_MAX and from <= INT_MAX and to >= -INT_MAX and to <= INT_MAX
+      if not are_ints or to - from >= MAX_SPAN then error("too many results to unpack") end
+    end
+    return unpack(t, first, last)
+  end
+end
+
+-- One call can take as long as millions of instructions.
+do
+  local rep = string.rep
+  function string.rep(text, count)
+    checkpoint()
+    return rep(text, text == "" and 0 or count)
+  end
 end
 
 -- Tuning the collector would outlast the script.

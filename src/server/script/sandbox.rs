@@ -9,7 +9,7 @@ use super::library;
 use super::run::{RUN, checkpoint};
 
 /// Instructions between two looks at whether the script is overdue or killed.
-const INSTRUCTIONS_PER_CHECKPOINT: u32 = 10_000;
+const INSTRUCTIONS_PER_CHECKPOINT: u32 = 1_000;
 /// Each repetition and capture in a pattern is a level of recursion in Lua's matcher.
 const MAX_PATTERN_DEPTH: usize = 1_000;
 

@@ -108,7 +108,7 @@ impl Writer<'_> {
             return Ok(false);
         };
         let format = format.as_bytes();
-        self.reply.verbatim_as(std::array::from_fn(|at| *format.get(at).unwrap_or(&b' ')), &text.as_bytes());
+        self.reply.verbatim_as(std::array::from_fn(|at| *format.get(at).unwrap_or(&b' ')), text.as_bytes());
         Ok(true)
     }
 
