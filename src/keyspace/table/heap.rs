@@ -73,17 +73,13 @@ impl Class {
         usize::from(SIZES[usize::from(self.0 / 2)])
     }
 
-    #[inline]
-    fn is_spilled(self) -> bool {
-        self.0 % 2 == 1
-    }
-
     fn slots_per_page(self) -> usize {
         PAGE_BYTES / self.slot_bytes()
     }
 }
 
 struct PageState {
+    class: Class,
     live: u16,
     capacity: u16,
     /// Slots from here on have never been used, so their memory may not be resident yet.
@@ -105,7 +101,6 @@ struct ClassState {
 pub(super) struct Heap {
     /// Apart from `states`, so that a lookup reads as little as can be.
     pages: Vec<Option<Page>>,
-    page_classes: Vec<Class>,
     live_bytes: usize,
     states: Vec<PageState>,
     vacant: Vec<u32>,
@@ -151,23 +146,9 @@ impl Heap {
             && spills.get(self.spill_index(handle) as usize).inspect(|&spill| prefetch(spill)).is_some()
     }
 
-    /// Prefetches a slot, as far as the processor would not follow by itself. Returns whether it has a spill.
-    #[inline(always)]
-    pub(super) fn prefetch_whole(&self, handle: Handle) -> bool {
-        const MOST_BYTES: usize = 768;
-        let class = self.class(handle);
-        let start = self.slot(handle).as_ptr().addr();
-        let end = start + class.slot_bytes().min(MOST_BYTES);
-        (start & !(LINE_BYTES - 1)..end).step_by(LINE_BYTES).for_each(prefetch_address);
-        if class.is_spilled() {
-            prefetch(&self.states[handle.page()].spills[self.spill_index(handle) as usize]);
-        }
-        class.is_spilled()
-    }
-
     #[inline]
     pub(super) fn class(&self, handle: Handle) -> Class {
-        self.page_classes[handle.page()]
+        self.states[handle.page()].class
     }
 
     pub(super) fn slot_bytes(&self, handle: Handle) -> usize {
@@ -226,14 +207,14 @@ impl Heap {
         slot[8..].copy_from_slice(&FREE_MARK);
 
         let state = &mut self.states[page];
-        let class_state = &mut self.classes[usize::from(self.page_classes[page].0)];
+        let class_state = &mut self.classes[usize::from(state.class.0)];
         if state.live == state.capacity {
             state.position_in_open = class_state.open.len() as u32;
             class_state.open.push(page as u32);
         }
         state.live -= 1;
         class_state.live -= 1;
-        self.live_bytes -= self.page_classes[page].slot_bytes();
+        self.live_bytes -= state.class.slot_bytes();
         // The last open page stays, or setting and deleting one key would go to the pool each time.
         if state.live == 0 && class_state.open.len() > 1 {
             self.close(page);
@@ -244,8 +225,9 @@ impl Heap {
     #[cold]
     fn add_page(&mut self, class: Class) -> usize {
         let capacity = class.slots_per_page();
-        let spills = (0..capacity * usize::from(class.is_spilled())).map(|_| None).collect();
+        let spills = (0..capacity * usize::from(class.0 % 2)).map(|_| None).collect();
         let state = PageState {
+            class,
             live: 0,
             capacity: capacity as u16,
             untouched: 0,
@@ -257,10 +239,9 @@ impl Heap {
         if page == self.pages.len() {
             assert!(page < 1 << (32 - OFFSET_BITS), "a shard holds at most 32 GiB of one database's entries");
             self.pages.push(None);
-            self.page_classes.push(class);
             self.states.push(state);
         } else {
-            (self.states[page], self.page_classes[page]) = (state, class);
+            self.states[page] = state;
         }
         self.pages[page] = Some(Page::new());
         let classes = self.classes.len().max(usize::from(class.0) + 1);
@@ -273,7 +254,7 @@ impl Heap {
     /// Takes a page off the open list.
     fn close(&mut self, page: usize) {
         let position = self.states[page].position_in_open;
-        let open = &mut self.classes[usize::from(self.page_classes[page].0)].open;
+        let open = &mut self.classes[usize::from(self.states[page].class.0)].open;
         open.swap_remove(position as usize);
         if let Some(&moved) = open.get(position as usize) {
             self.states[moved as usize].position_in_open = position;
@@ -282,10 +263,10 @@ impl Heap {
 
     fn remove_page(&mut self, page: usize) {
         let state = &mut self.states[page];
-        let class_state = &mut self.classes[usize::from(self.page_classes[page].0)];
+        let class_state = &mut self.classes[usize::from(state.class.0)];
         class_state.pages -= 1;
         class_state.live -= usize::from(state.live);
-        self.live_bytes -= usize::from(state.live) * self.page_classes[page].slot_bytes();
+        self.live_bytes -= usize::from(state.live) * state.class.slot_bytes();
         state.spills = Box::default();
         self.pages[page] = None;
         self.vacant.push(page as u32);
@@ -311,7 +292,7 @@ impl Heap {
     pub(super) fn evacuate_page(&mut self, mut moved: impl FnMut(&mut Heap, Handle, Handle)) -> bool {
         let Some(page) = self.sparse_page() else { return false };
         self.close(page);
-        let class = self.page_classes[page];
+        let class = self.states[page].class;
         let size = class.slot_bytes();
         let mut copy = [0; MAX_ENTRY_BYTES];
         for offset in (0..usize::from(self.states[page].untouched)).step_by(size) {
