@@ -96,6 +96,9 @@ impl<T> Paged<T> {
         }
         // An emptied page waits a little, so that a size hovering at its edge does not allocate each time.
         self.pages.truncate((self.len + PAGE_ITEMS / 2).div_ceil(PAGE_ITEMS));
+        if self.pages.len() < self.pages.capacity() / 8 {
+            self.pages.shrink_to(self.pages.len() * 2);
+        }
         item
     }
 

@@ -73,6 +73,9 @@ impl Deadlines {
             if joins_previous {
                 self.runs[index - 1].extend(run);
             }
+            if self.runs.len() < self.runs.capacity() / 8 {
+                self.runs.shrink_to(self.runs.len() * 2);
+            }
         }
     }
 

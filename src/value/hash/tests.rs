@@ -91,3 +91,14 @@ fn a_field_is_alive_at_its_deadline() {
     assert!(hash.pop_dead(50).is_none());
     assert!(hash.into_packed().is_err());
 }
+
+#[test]
+fn memory_returns_as_dead_fields_leave() {
+    let mut hash = Hash::default();
+    for number in 0..20_000 {
+        hash.insert(number.to_string().as_bytes(), b"v", Some(number));
+    }
+    while hash.pop_dead(19_999).is_some() {}
+    assert_eq!(hash.stored_len(), 1);
+    assert!(hash.heap_bytes() < 1024, "{} bytes", hash.heap_bytes());
+}
