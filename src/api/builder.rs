@@ -133,7 +133,7 @@ impl Builder {
         Builder { listener: Some(Box::new(listener)), ..self }
     }
 
-    /// A known hash, so that a measurement can be repeated.
+    /// A hash that follows cluster slots, or a known one so that a measurement can be repeated.
     #[cfg(feature = "server")]
     pub(crate) fn hasher(self, hasher: KeyHasher) -> Builder {
         Builder { hasher: Some(hasher), ..self }

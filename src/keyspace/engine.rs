@@ -119,6 +119,11 @@ impl Engine {
         shard_of(hash, self.shards())
     }
 
+    /// Only with [`KeyHasher::by_slot`].
+    pub(crate) fn shard_of_slot(&self, slot: u16) -> usize {
+        usize::from(slot) % self.shards()
+    }
+
     pub(super) fn new_table(&self) -> Table {
         Table::new(self.hasher, self.bucket_bits)
     }

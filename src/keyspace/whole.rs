@@ -21,6 +21,10 @@ impl Cursor {
         Cursor((shard as u64) << Cursor::POSITION_BITS | position >> (64 - Cursor::POSITION_BITS))
     }
 
+    pub(crate) fn start_of(shard: usize) -> Cursor {
+        Cursor::new(shard, 0)
+    }
+
     pub(crate) fn shard(self) -> usize {
         (self.0 >> Cursor::POSITION_BITS) as usize
     }

@@ -146,6 +146,9 @@ fn proceed(admitted: Outcome, request: &mut Request, reply: &mut Reply) {
 fn admit(request: &mut Request) -> Outcome {
     access::admit(request)?;
     admit_in_context(request)?;
+    if request.server().flags.get().contains(ServerFlags::CLUSTER) {
+        super::cluster::admit(request)?;
+    }
     super::script::busy::admit(request)?;
     if request.server().flags.get().contains(ServerFlags::PAUSED) {
         pause::hold_back(request)?;

@@ -9,6 +9,7 @@ mod audience;
 mod blocking;
 mod buffered;
 mod client;
+mod cluster;
 mod commands;
 mod connection;
 mod dispatch;

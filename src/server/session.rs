@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::blocking::Waiter;
 use super::client::Client;
+use super::cluster::{SlotWalk, Slots};
 use super::commands::Command;
 use super::commands::transactions::Queue;
 use super::flags::SessionFlags;
@@ -60,6 +61,8 @@ pub(super) struct Session {
     pub(super) closing: bool,
     pub(super) last_command: Option<&'static Command>,
     pub(super) queue: Queue,
+    pub(super) queued_slots: Slots,
+    pub(super) slot_walk: Option<Box<SlotWalk>>,
     pub(super) watched: Watched,
     pub(super) waiter: Option<Arc<Waiter>>,
     pub(super) subscriptions: Subscriptions,
@@ -81,6 +84,8 @@ impl Session {
             closing: false,
             last_command: None,
             queue: Queue::default(),
+            queued_slots: Slots::None,
+            slot_walk: None,
             watched: Watched::default(),
             waiter: None,
             subscriptions: Subscriptions::default(),

@@ -12,12 +12,12 @@ use super::access;
 use super::audience::Audience;
 use super::buffered::Buffered;
 use super::client::Client;
-use super::flags::SharedFlags;
+use super::flags::{ServerFlags, SharedFlags};
 use super::observe::Observations;
 use super::pause::Pause;
 use super::script::Scripts;
 use crate::config::Config;
-use crate::keyspace::{Engine, Modes};
+use crate::keyspace::{Engine, KeyHasher, Modes};
 use crate::{Builder, Keyspace};
 
 pub(super) struct Server {
@@ -47,6 +47,12 @@ impl Server {
         }
         if let Some(limit) = memory_limit(&config) {
             builder = builder.max_memory(limit, config.maxmemory_policy);
+        }
+        if config.cluster_enabled {
+            anyhow::ensure!(config.replicaof.is_none(), "replicaof is not allowed with cluster-enabled yes");
+            let mut hasher = KeyHasher::random().map_err(anyhow::Error::msg)?;
+            hasher.by_slot = true;
+            builder = builder.databases(1).hasher(hasher);
         }
         let keyspace = builder.build()?;
         keyspace.engine().switch(Modes::TRACK_RECENCY, true);
@@ -109,6 +115,7 @@ impl Server {
         self.engine.memory.lfu_log_factor.store(config.lfu_log_factor, SeqCst);
         self.engine.memory.lfu_decay_minutes.store(config.lfu_decay_time, SeqCst);
         self.engine.set_memory_limit(memory_limit(config), config.maxmemory_policy);
+        self.flags.set(ServerFlags::CLUSTER, config.cluster_enabled);
         self.observed.configure(config);
         self.audience.apply(&self.engine, config);
     }

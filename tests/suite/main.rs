@@ -1,6 +1,7 @@
 //! Tests that use Ebbtide as its users do: through the public API and over the wire.
 
 mod bitmaps;
+mod cluster;
 mod collections;
 mod expiry_cases;
 mod library;

@@ -3,6 +3,7 @@
 use super::SessionHandler;
 use crate::command::args::small_integer;
 use crate::command::{Family, Keys, Outcome, Refusal, commands, is};
+use crate::keyspace::Modes;
 use crate::resp::{Protocol, Reply};
 use crate::server::access;
 use crate::server::dispatch::Request;
@@ -87,7 +88,9 @@ fn hello(request: &mut Request, reply: &mut Reply) -> Outcome {
     reply.count(if reply.is_resp3() { 3 } else { 2 });
     reply.bulk("id");
     reply.count(request.session.client.id as usize);
-    ["mode", "standalone", "role", "master", "modules"].iter().for_each(|word| reply.bulk(word));
+    let mode = if request.config().cluster_enabled { "cluster" } else { "standalone" };
+    let role = if request.server().engine.modes().contains(Modes::REPLICA) { "replica" } else { "master" };
+    ["mode", mode, "role", role, "modules"].iter().for_each(|word| reply.bulk(word));
     reply.array(0);
     Ok(())
 }

@@ -7,6 +7,7 @@ use crate::command::{Family, Flags, Keys, Outcome, Refusal, commands};
 use crate::keyspace::{Claim, Txn};
 use crate::resp::Reply;
 use crate::server::audience;
+use crate::server::cluster::CROSS_SLOT;
 use crate::server::dispatch::{self, Request};
 use crate::server::flags::SessionFlags;
 use crate::server::session::Session;
@@ -109,6 +110,9 @@ pub(in crate::server) fn spoil(
 ) -> Refusal {
     if command.is_some_and(|command| command.spec.name == "exec") {
         end(server, session);
+        if refusal == CROSS_SLOT {
+            return refusal;
+        }
         let reason = refusal.text().strip_prefix("ERR ").unwrap_or(refusal.text());
         return format!("EXECABORT Transaction discarded because of: {reason}").into();
     }

@@ -8,6 +8,7 @@ use super::shebang::Flags;
 use crate::command::{Family, Keys, Outcome, Refusal, commands, integer, is};
 use crate::keyspace::{Claim, EvictionPolicy, Room};
 use crate::resp::Reply;
+use crate::server::cluster::Slots;
 use crate::server::commands::{SessionHandler, help};
 use crate::server::dispatch::Request;
 use crate::server::session::Park;
@@ -54,8 +55,15 @@ fn evaluate(request: &mut Request, digest: Option<Digest>, imposed: Flags, reply
                 return Err(Refusal::new("ERR Can not execute a script with write flag using *_ro command."));
             }
             let (db, timer) = (session.db, Timer::start(worker, config.busy_reply_threshold));
-            let mut host =
-                ScriptHost { worker, session, txn, timer, flags: declared | imposed, is_memory_full };
+            let mut host = ScriptHost {
+                worker,
+                session,
+                txn,
+                timer,
+                flags: declared | imposed,
+                is_memory_full,
+                slots: Slots::None,
+            };
             host.admit_script()?;
             let outcome =
                 engine.run(&Invocation { digest, keys, arguments, memory_limit_bytes }, &mut host, reply);

@@ -6,8 +6,10 @@ use super::shebang::Flags as ScriptFlags;
 use crate::command::{Flags, Outcome, Refusal};
 use crate::keyspace::{Modes, Txn};
 use crate::resp::Reply;
+use crate::server::cluster::{self, Slots};
 use crate::server::commands::{COMMANDS, Command};
 use crate::server::dispatch::{self, Request};
+use crate::server::flags::ServerFlags;
 use crate::server::pause::WRITES;
 use crate::server::session::Session;
 use crate::server::worker::Worker;
@@ -23,15 +25,42 @@ pub(super) struct ScriptHost<'a, 'e> {
     pub(super) flags: ScriptFlags,
     /// As it was when the script began.
     pub(super) is_memory_full: bool,
+    /// In cluster mode, those of the keys that it has used.
+    pub(super) slots: Slots,
 }
 
 impl ScriptHost<'_, '_> {
     /// A script with a shebang is refused before it starts, rather than at a command that it may not call.
     pub(super) fn admit_script(&self) -> Outcome {
+        if self.flags.contains(ScriptFlags::NO_CLUSTER) && self.is_in_cluster() {
+            return Err(Refusal::new("ERR Can not run script on cluster, 'no-cluster' flag is set."));
+        }
         if !self.flags.contains(ScriptFlags::DECLARED) || self.flags.contains(ScriptFlags::NO_WRITES) {
             return Ok(());
         }
         self.admit_write(true)
+    }
+
+    fn is_in_cluster(&self) -> bool {
+        self.worker.server.flags.get().contains(ServerFlags::CLUSTER)
+    }
+
+    /// A script without a shebang may use any slots, though only one in each command.
+    fn admit_in_cluster(&mut self, command: &Command, args: &[&[u8]]) -> Outcome {
+        if !self.flags.contains(ScriptFlags::DECLARED)
+            || self.flags.contains(ScriptFlags::ALLOW_CROSS_SLOT_KEYS)
+        {
+            self.slots = Slots::None;
+        }
+        match self.slots.with(command.spec.keys.positions(args).map(|position| args[position])) {
+            Slots::Several => {
+                return Err(Refusal::new(
+                    "ERR Script attempted to access keys that do not hash to the same slot",
+                ));
+            }
+            slots => self.slots = slots,
+        }
+        cluster::admit_name(command.spec.name)
     }
 
     fn admit_write(&self, may_need_memory: bool) -> Outcome {
@@ -61,6 +90,9 @@ impl ScriptHost<'_, '_> {
         }
         if flags.intersects(WRITES) && self.flags.contains(ScriptFlags::NO_WRITES) {
             return Err(Refusal::new("ERR Write commands are not allowed from read-only scripts."));
+        }
+        if self.is_in_cluster() {
+            self.admit_in_cluster(command, args)?;
         }
         if flags.contains(Flags::WRITE) {
             self.admit_write(flags.contains(Flags::DENYOOM))?;

@@ -16,8 +16,10 @@ fn output_of(command: &mut Command) -> String {
     printed
 }
 
+/// A driver with `cluster` in its name gets a server in cluster mode.
 fn drive(interpreter: &mut Command, driver: &str) {
-    let server = Server::with(&["--threads", "2"]);
+    let cluster = if driver.contains("cluster") { "yes" } else { "no" };
+    let server = Server::with(&["--threads", "2", "--cluster-enabled", cluster]);
     let driver = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/clients").join(driver);
     output_of(interpreter.arg(driver).arg(server.port().to_string()));
 }
@@ -76,6 +78,18 @@ fn redis_py_drops_cached_values_that_change_or_expire() {
 #[ignore = "needs real peers"]
 fn node_redis_drops_cached_values_that_change_or_expire() {
     node("node_redis_cache.js");
+}
+
+#[test]
+#[ignore = "needs real peers"]
+fn redis_py_uses_it_as_a_cluster() {
+    python("redis_py_cluster.py");
+}
+
+#[test]
+#[ignore = "needs real peers"]
+fn ioredis_uses_it_as_a_cluster() {
+    node("ioredis_cluster.js");
 }
 
 #[test]

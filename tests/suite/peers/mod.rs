@@ -7,3 +7,4 @@ mod large_values;
 mod lua;
 mod operations;
 mod sampling;
+mod twemproxy;

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 pub use client::{Client, words};
 pub use reply::Reply;
-pub use server::{Port, Program, Server, peer_path, peer_program};
+pub use server::{Helper, Port, Program, Server, peer_path, peer_program};
 
 /// How long a test waits for anything. It is generous because the machine may be busy.
 pub const PATIENCE: Duration = Duration::from_secs(20);

@@ -200,3 +200,24 @@ impl Drop for Server {
         }
     }
 }
+
+/// A process that stands beside the servers, such as a proxy. It is killed when this is dropped.
+pub struct Helper(Child, PathBuf);
+
+impl Helper {
+    pub fn start(command: &mut Command, dir: &Path) -> Self {
+        let log = File::create(dir.join(LOG_FILE)).unwrap();
+        command.current_dir(dir).stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log);
+        Self(command.spawn().unwrap(), dir.join(LOG_FILE))
+    }
+}
+
+impl Drop for Helper {
+    fn drop(&mut self) {
+        self.0.kill().unwrap();
+        self.0.wait().unwrap();
+        if std::thread::panicking() {
+            eprintln!("A helper printed:\n{}", fs::read_to_string(&self.1).unwrap_or_default());
+        }
+    }
+}
