@@ -15,6 +15,8 @@ mod evict;
 mod fields;
 mod hash_slot;
 mod histogram;
+#[cfg(test)]
+pub(crate) mod fixture;
 mod journal;
 mod key;
 mod listener;

@@ -99,3 +99,59 @@ fn claims_take_only_idle_entries_and_forget_deleted_ones() {
     client.check("XGROUP DELCONSUMER s g bob", 2);
     assert_eq!(ids(&client.run("XPENDING s g - + 9")), ["1-0"]);
 }
+
+fn block(server: &Server, line: &str, waiting: usize) -> Client {
+    let mut client = server.client();
+    client.send(line);
+    server.client().await_info("blocked_clients", waiting);
+    client
+}
+
+#[test]
+fn a_new_entry_wakes_every_reader_but_one_consumer_of_a_group() {
+    let server = Server::start();
+    let mut client = server.client();
+    fill(&mut client, 1);
+    client.ok("XGROUP CREATE s g $");
+    let lines = [
+        "XREAD BLOCK 0 STREAMS other s $ $",
+        "XREADGROUP GROUP g ann BLOCK 0 STREAMS s >",
+        "XREADGROUP GROUP g bob BLOCK 0 STREAMS s >",
+        "XREAD BLOCK 0 STREAMS s 1",
+    ];
+    let mut waiting: Vec<_> = lines.iter().zip(1..).map(|(line, nth)| block(&server, line, nth)).collect();
+    client.run("XADD s 2 n 2");
+    [0, 1, 3].into_iter().for_each(|nth| waiting[nth].check_next(array![array!["s", [entry(2)]]]));
+    client.run("XADD s 3 n 3");
+    waiting[2].check_next(array![array!["s", [entry(3)]]]);
+    assert!(client.run("XREAD BLOCK 1 STREAMS s $").is_nil());
+}
+
+#[test]
+fn a_reader_that_waits_for_a_later_id_holds_up_nobody() {
+    let server = Server::start();
+    let mut far = block(&server, "XREAD BLOCK 0 STREAMS s 5", 1);
+    let mut near = block(&server, "XREAD BLOCK 0 STREAMS s 0", 2);
+    server.client().run("XADD s 1 n 1");
+    near.check_next(array![array!["s", [entry(1)]]]);
+    server.client().run("XADD s 6 n 6");
+    far.check_next(array![array!["s", [entry(6)]]]);
+}
+
+#[test]
+fn a_waiting_consumer_learns_that_its_group_is_gone() {
+    let server = Server::start();
+    let mut client = server.client();
+    let endings = [
+        ("XGROUP DESTROY s g", "NOGROUP"),
+        ("DEL s", "NOGROUP"),
+        ("FLUSHALL", "NOGROUP"),
+        ("SET s v", "WRONGTYPE"),
+    ];
+    for (ending, error) in endings {
+        client.ok("XGROUP CREATE s g $ MKSTREAM");
+        let mut consumer = block(&server, "XREADGROUP GROUP g ann BLOCK 0 STREAMS s >", 1);
+        client.run(ending);
+        assert!(consumer.read().is_error(error), "{ending}");
+    }
+}

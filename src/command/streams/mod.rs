@@ -9,6 +9,8 @@ mod groups;
 mod ids;
 mod info;
 mod read;
+#[cfg(test)]
+mod tests;
 mod turn;
 
 use super::keys::help;

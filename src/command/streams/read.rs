@@ -152,7 +152,7 @@ pub(super) fn xread(call: &mut Call, reply: &mut Reply) -> Outcome {
                 pinned.push((reading.id_position(position), log.map_or(StreamId::MIN, |log| log.last_id())));
                 return Ok(false);
             }
-            b"+" => log.and_then(|log| log.last()?.id.previous()).unwrap_or(StreamId::MIN),
+            b"+" => log.and_then(|log| log.last_id().previous()).unwrap_or(StreamId::MIN),
             b">" => {
                 return Err(Refusal::new(
                     "ERR The > ID can be specified only when calling XREADGROUP using the GROUP <group> <consumer> option.",

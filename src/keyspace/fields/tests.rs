@@ -5,27 +5,13 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::*;
-use crate::command::{Call, DATA_COMMANDS, Keyed};
-use crate::keyspace::{Claim, Transcript, unix_ms};
-use crate::resp::{Protocol, Reply};
-use crate::{Builder, Db, Expiry, Keyspace, ManualClock, Response};
+use crate::keyspace::fixture::Fixture;
+use crate::keyspace::unix_ms;
+use crate::{Builder, Db, Expiry, Keyspace, Response};
 
 const MS: Duration = Duration::from_millis(1);
 
-struct Fixture {
-    db: Db,
-    clock: ManualClock,
-    log: Arc<Transcript>,
-}
-
 impl Fixture {
-    fn new(builder: Builder) -> Fixture {
-        let clock = ManualClock::new();
-        let keyspace = builder.clock(clock.clone()).shards(2).without_threads().build().unwrap();
-        let log = Transcript::of(keyspace.engine());
-        Fixture { db: keyspace.db(0).unwrap(), clock, log }
-    }
-
     fn with_dead_fields(builder: Builder, count: usize) -> Fixture {
         let fixture = Fixture::new(builder);
         let fields = (0..count).map(|number| (number.to_string(), "v"));
@@ -33,23 +19,6 @@ impl Fixture {
         fixture.clock.advance(2 * MS);
         fixture.take_log();
         fixture
-    }
-
-    fn run(&self, line: &str) -> Response {
-        self.db.call(&Vec::from_iter(line.split(' '))).unwrap()
-    }
-
-    fn replay(&self, line: &str) -> Response {
-        let args = Vec::from_iter(line.split(' ').map(str::as_bytes));
-        let (row, mut reply) = (DATA_COMMANDS.resolve(&args).unwrap(), Reply::new(Protocol::Resp3));
-        let mut txn = self.db.keyspace().engine().lock(&Claim::exclusive());
-        txn.set_replaying();
-        Call::new(&mut txn, 0, Keyed::unhashed(&row.spec, &args)).run(row.action, &mut reply).unwrap();
-        Response::decode(&mut reply.bytes()).unwrap()
-    }
-
-    fn take_log(&self) -> Vec<String> {
-        self.log.take()
     }
 
     fn sweep(&self, budget: Duration) {
