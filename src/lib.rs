@@ -15,7 +15,9 @@ mod keyspace;
 #[cfg(feature = "server")]
 #[doc(hidden)]
 pub mod measure;
+mod persistence;
 mod raw;
+mod rdb;
 mod resp;
 #[cfg(feature = "server")]
 mod server;
@@ -31,5 +33,6 @@ pub use keyspace::{
     Condition, Cursor, DbStats, EvictionPolicy, Expired, ExpiryStats, LagHistogram, MAX_STRING_BYTES,
     ManualClock, ShardStats, Stats, Swept, Value,
 };
+pub use rdb::RdbFormat;
 pub use resp::Response;
 pub use value::Kind;

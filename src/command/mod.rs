@@ -7,6 +7,7 @@
 pub(crate) mod args;
 mod bitmaps;
 mod call;
+mod dump;
 #[cfg(test)]
 mod effect_tests;
 mod expiry;
@@ -38,6 +39,7 @@ pub(crate) use table::{Row, Table};
 pub(crate) const FAMILIES: &[Family<Handler>] = &[
     strings::FAMILY,
     keys::FAMILY,
+    dump::FAMILY,
     expiry::FAMILY,
     lists::FAMILY,
     list_pops::FAMILY,

@@ -236,7 +236,7 @@ impl<'e> Scope<'e> {
         event: Event,
         provisional: bool,
     ) {
-        self.before_change(table, db, place);
+        self.before_change(table, place);
         ledger.changes += 1;
         if self.modes.intersects(Modes::OBSERVED | Modes::JOURNALED) {
             let key = table.entry(place).key();
@@ -248,7 +248,11 @@ impl<'e> Scope<'e> {
 
     /// Comes before any change to an entry that exists.
     #[inline(always)]
-    pub(super) fn before_change(&mut self, _table: &mut Table, _db: DbIndex, _place: Place) {}
+    pub(super) fn before_change(&mut self, table: &mut Table, place: Place) {
+        if table.is_in_debt() {
+            self.pay_before_change(table, place);
+        }
+    }
 
     /// Comes after any change to a key that still exists.
     #[inline(always)]

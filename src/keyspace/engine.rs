@@ -3,6 +3,9 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use crossbeam_utils::CachePadded;
+
+use super::capture::Captures;
 use super::coordinator::Schedule;
 use super::evict::Memory;
 use super::key::shard_of;
@@ -34,6 +37,10 @@ bitflags::bitflags! {
         const REPLICA = 1 << 5;
         const PAUSED = 1 << 6;
         const LOADING = 1 << 7;
+        /// Writes should wait for a snapshot to catch up with them.
+        const CAPTURE_BEHIND = 1 << 16;
+        /// Writes should be refused, since they cannot be made durable.
+        const UNWRITABLE = 1 << 17;
 
         /// Dead keys are hidden but stay, and nothing is evicted.
         const HOLDING = Self::REPLICA.bits() | Self::PAUSED.bits() | Self::LOADING.bits();
@@ -70,6 +77,7 @@ pub(crate) struct Engine {
     pub(super) journal: OnceLock<Arc<dyn Journal>>,
     pub(super) listener: Option<Listener>,
     pub(super) reclaimer: Reclaimer,
+    pub(super) captures: CachePadded<Captures>,
 }
 
 impl Engine {
@@ -88,6 +96,7 @@ impl Engine {
             observer: OnceLock::new(),
             journal: OnceLock::new(),
             listener: options.listener.map(|call| Listener::new(call, options.threaded)),
+            captures: CachePadded::default(),
             reclaimer: Reclaimer::new(options.threaded),
         }
     }

@@ -6,6 +6,7 @@
 
 #[cfg(feature = "server")]
 mod baseline;
+mod capture;
 mod changes;
 mod clock;
 mod coordinator;
@@ -13,10 +14,12 @@ mod deadline;
 mod engine;
 mod evict;
 mod fields;
-mod hash_slot;
-mod histogram;
 #[cfg(test)]
 pub(crate) mod fixture;
+mod fresh;
+mod hash_slot;
+mod histogram;
+mod items;
 mod journal;
 mod key;
 mod listener;
@@ -40,6 +43,7 @@ mod whole;
 
 #[cfg(feature = "server")]
 pub(crate) use baseline::{Walk, Walked};
+pub(crate) use capture::Capture;
 pub(crate) use changes::{Change, Event, EventClass, Observer};
 pub use clock::ManualClock;
 pub(crate) use clock::{Clock, Tick, system_time, unix_ms, wall_clock};
@@ -47,14 +51,17 @@ pub(crate) use deadline::{Deadline, UnixMs};
 pub(crate) use engine::{Engine, ListenerFn, Modes, Options};
 pub use evict::EvictionPolicy;
 pub(crate) use evict::Room;
+pub(crate) use fresh::Fresh;
 pub(crate) use hash_slot::{HASH_SLOTS, hash_slot};
 pub(crate) use histogram::Histogram;
+pub(crate) use items::{Item, Items, ValueRef};
 pub(crate) use journal::{Effects, Journal};
 pub(crate) use key::{Key, KeyHasher, MAX_SHARDS};
 pub use listener::Expired;
 pub(crate) use locks::{Claim, Patience};
 pub(crate) use owned::OwnedValue;
 pub use owned::Value;
+pub(crate) use recency::Usage;
 pub(crate) use slot::{Edit, Slot};
 pub use stats::{DbStats, ExpiryStats, LagHistogram, ShardStats, Stats};
 pub use strings::{Condition, MAX_STRING_BYTES};

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::changes::Scope;
 use super::table::{Field, Place, Table};
-use super::{Engine, Entry, Modes, UnixMs};
+use super::{Engine, Entry, Modes, Slot, UnixMs};
 
 const STEP_SHIFT: u32 = 4;
 const COARSE_STEP_SHIFT: u32 = 10;
@@ -77,5 +77,27 @@ impl Scope<'_> {
         } else if modes.contains(Modes::TRACK_RECENCY) {
             table.set_field(place, Field::RECENCY, stamp(self.now()));
         }
+    }
+}
+
+/// How a key was used elsewhere, before it was restored here.
+#[derive(Clone, Copy)]
+pub(crate) enum Usage {
+    IdleSeconds(u64),
+    Frequency(u8),
+}
+
+impl Slot<'_, '_> {
+    /// Does nothing if the other measure is the one being tracked.
+    pub(crate) fn set_usage(&mut self, usage: Usage) {
+        const MAX_IDLE_SECONDS: u64 = 190 * 24 * 3600;
+        let recency = match (usage, self.scope.engine.modes().contains(Modes::TRACK_FREQUENCY)) {
+            (Usage::IdleSeconds(idle), false) => {
+                stamp(self.now() - 1000 * idle.min(MAX_IDLE_SECONDS) as i64 - (1 << STEP_SHIFT))
+            }
+            (Usage::Frequency(frequency), true) => frequency_stamp(frequency, self.now()),
+            _ => return,
+        };
+        self.place.inspect(|&place| self.table.set_field(place, Field::RECENCY, recency));
     }
 }

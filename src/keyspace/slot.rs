@@ -112,7 +112,7 @@ impl<'t, 'e> Slot<'t, 'e> {
     pub(super) fn store(&mut self, kind: Kind, payload: Payload, deadline: Deadline) {
         match &mut self.place {
             Some(place) => {
-                self.scope.before_change(self.table, self.db, *place);
+                self.scope.before_change(self.table, *place);
                 let old = self.table.replace(place, self.key.bytes, kind, payload, deadline);
                 self.scope.discard(old);
             }
@@ -227,7 +227,7 @@ impl<'t, 'e> Slot<'t, 'e> {
         edit: &mut Edit,
         change: impl FnOnce(&mut Object, &mut Edit) -> R,
     ) -> R {
-        self.scope.before_change(self.table, self.db, place);
+        self.scope.before_change(self.table, place);
         let result = self.table.edit_object(place, |object| change(object, edit));
         if edit.changed {
             self.scope.changed(self.table, self.ledger);
@@ -284,7 +284,7 @@ impl<'t, 'e> Slot<'t, 'e> {
 
     #[inline]
     fn set_deadline(&mut self, place: Place, deadline: Deadline, event: Event) {
-        self.scope.before_change(self.table, self.db, place);
+        self.scope.before_change(self.table, place);
         self.table.set_deadline(place, deadline);
         self.scope.changed(self.table, self.ledger);
         self.raise(event);

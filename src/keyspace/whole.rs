@@ -139,10 +139,9 @@ impl Txn<'_> {
     pub(crate) fn flush(&mut self, dbs: std::ops::Range<DbIndex>, in_background: bool) {
         self.each_shard(|scope, shard| {
             for table in shard.tables.iter_mut().take(dbs.end).skip(dbs.start) {
-                let mut old = std::mem::replace(table, scope.engine.new_table());
-                scope.engine.memory.add(old.take_reported_bytes());
+                let old = std::mem::replace(table, scope.engine.new_table());
                 shard.ledger.changes += old.len() as u64;
-                scope.aftermath().flushed.push(old);
+                scope.retire(old);
             }
             shard.publish(scope.engine);
         });
@@ -160,7 +159,7 @@ impl Txn<'_> {
         self.replaced([first, second].into_iter().filter(|_| first != second));
     }
 
-    fn replaced(&mut self, dbs: impl Iterator<Item = DbIndex>) {
+    pub(super) fn replaced(&mut self, dbs: impl Iterator<Item = DbIndex>) {
         self.scope.unlogged = true;
         if let Some(observer) =
             self.engine().observer.get().filter(|_| self.scope.modes.contains(Modes::OBSERVED))

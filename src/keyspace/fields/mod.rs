@@ -94,7 +94,7 @@ impl Scope<'_> {
         site: &mut Site,
         mut next: impl FnMut(&mut Hash) -> Option<DeadField>,
     ) -> bool {
-        self.before_change(site.table, site.db, site.place);
+        self.before_change(site.table, site.place);
         let dead: SmallVec<[DeadField; 4]> = site.table.edit_object(site.place, |object| {
             let hash = Hash::from_object_mut(object).expect("the type was checked");
             iter::from_fn(|| next(hash)).collect()

@@ -35,6 +35,8 @@ impl Field {
     pub(super) const DISPLACEMENT: Field = Field::SPILLED.next(4);
     /// Found dead where it could not be removed: it stays dead if the clock steps back.
     pub(crate) const SEEN_DEAD: Field = Field::DISPLACEMENT.next(1);
+    /// Whether a snapshot has it yet, by comparison with its table's.
+    pub(super) const PAID_MARK: Field = Field { shift: 33, bits: 1 };
     /// Last use, or frequency of use, for eviction.
     pub(crate) const RECENCY: Field = Field { shift: 34, bits: 30 };
 

@@ -6,6 +6,7 @@
 //! Invariant: a bucket's bound is never later than what any of its entries is due at, and each node above it
 //! never later than its children. Only an earlier deadline touches the index; a sweep tightens it.
 
+mod debt;
 mod entry;
 mod heap;
 mod index;
@@ -22,6 +23,7 @@ mod walk;
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
+use debt::Debt;
 pub(crate) use entry::{Entry, Field, Payload};
 use entry::{Header, LONG_KEY, PREFIX_BYTES, Spill};
 pub(crate) use heap::MAX_ENTRY_BYTES;
@@ -80,12 +82,15 @@ pub(crate) struct Table {
     heap: Heap,
     minima: Minima,
     len: usize,
+    debt: Option<Box<Debt>>,
     with_deadline: usize,
     deadline_sum: u128,
     spill_bytes: usize,
     reported_bytes: usize,
     hasher: KeyHasher,
     bucket_bits: u8,
+    /// The [`Field::PAID_MARK`] of the entries that owe a snapshot nothing.
+    paid_mark: u8,
     /// Its segments have moved since its [`Signposts`] were pointed to it.
     pub(crate) relaid: bool,
 }
@@ -99,6 +104,8 @@ impl Table {
             heap: Heap::default(),
             minima: Minima::default(),
             len: 0,
+            debt: None,
+            paid_mark: 0,
             with_deadline: 0,
             deadline_sum: 0,
             spill_bytes: 0,
@@ -174,7 +181,7 @@ impl Table {
         )
     }
 
-    fn prefetch_bucket(&self, hash: u64) {
+    pub(super) fn prefetch_bucket(&self, hash: u64) {
         if let Some((_, segment)) = self.segment_for(hash) {
             prefetch(segment.bucket(segment.home(hash)));
         }
@@ -222,6 +229,7 @@ impl Table {
         let handle = self.heap.allocate(class);
         let (bucket, slot, displacement) = self.segments[number as usize].insert(key.hash, handle);
         let header = Header::default().with(Field::DISPLACEMENT, displacement.min(Field::DISPLACEMENT.max()));
+        let header = header.with(Field::PAID_MARK, self.paid_mark.into());
         self.write(handle, header, key.bytes, kind, payload, deadline);
         self.len += 1;
         self.count_deadline(Deadline::NEVER, deadline);

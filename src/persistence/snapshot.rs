@@ -1,0 +1,217 @@
+//! Writing the keyspace as of one instant to any sink, and loading such a file on all cores.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::thread;
+
+use parking_lot::Mutex;
+
+use crate::keyspace::{Capture, Engine, Fresh, Item, Items, Txn, UnixMs, ValueRef};
+use crate::rdb::{Batch, Damage, Fault, Notes, RdbFormat, Reader, Writer};
+use crate::value::{Hash, Kind};
+
+/// What becomes of keys and fields that are past their deadline.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Dead {
+    Drop,
+    /// For when something else says when they go: a primary, or the rest of a log.
+    Keep,
+}
+
+impl Dead {
+    /// The instant by which things are judged.
+    fn judged_at(self, now: UnixMs) -> UnixMs {
+        if self == Dead::Drop { now } else { UnixMs::MIN }
+    }
+}
+
+/// The one test by which saving and loading leave a key out.
+#[inline]
+fn is_left_out(item: &Item, now: UnixMs) -> bool {
+    item.deadline.has_passed(now)
+        || matches!(item.value, ValueRef::Owned(value) if value.kind() == Kind::Hash
+            && value.collection::<Hash>().is_ok_and(|hash| hash.live(now).is_empty()))
+}
+
+/// How far some work has come, for other threads to show.
+#[derive(Default)]
+pub(crate) struct Progress {
+    done: AtomicU64,
+    total: AtomicU64,
+}
+
+impl Progress {
+    pub(crate) fn start(&self, total: u64) {
+        self.done.store(0, Relaxed);
+        self.total.store(total, Relaxed);
+    }
+
+    pub(super) fn advance(&self, amount: u64) {
+        self.done.fetch_add(amount, Relaxed);
+    }
+
+    /// What is done, and the total.
+    pub(crate) fn get(&self) -> (u64, u64) {
+        (self.done.load(Relaxed), self.total.load(Relaxed))
+    }
+}
+
+/// The keyspace at one instant. While it exists writers may be held up, so write it out promptly, on a thread
+/// that may wait and holds no shard.
+pub(crate) struct Snapshot {
+    capture: Capture,
+    dead: Dead,
+    notes: Vec<(&'static str, String)>,
+}
+
+impl Snapshot {
+    /// As [`Capture::begin`]: `None` while another is being taken.
+    pub(crate) fn begin(engine: &Arc<Engine>, txn: &mut Txn, dead: Dead) -> Option<Snapshot> {
+        let capture = Capture::begin(engine, txn)?;
+        let notes = vec![
+            ("ebbtide-ver", env!("CARGO_PKG_VERSION").into()),
+            ("ctime", (capture.instant / 1000).to_string()),
+        ];
+        Some(Snapshot { capture, dead, notes })
+    }
+
+    /// Adds one of the file's named texts, such as `repl-id`.
+    pub(crate) fn note(&mut self, name: &'static str, text: impl ToString) {
+        self.notes.push((name, text.to_string()));
+    }
+
+    /// The keyspace's count of changes at the instant.
+    pub(super) fn changes(&self) -> u64 {
+        self.capture.changes
+    }
+
+    /// Progress is in keys. If the capture is cancelled, this fails with `ConnectionAborted`.
+    pub(crate) fn write(
+        mut self,
+        sink: impl Write,
+        format: RdbFormat,
+        progress: &Progress,
+    ) -> io::Result<()> {
+        let mut writer = Writer::new(sink, format)?;
+        self.notes.iter().try_for_each(|(name, text)| writer.note(name, text))?;
+        for (db, &(keys, with_deadline)) in
+            self.capture.sizes.iter().enumerate().filter(|(_, size)| size.0 > 0)
+        {
+            writer.announce(db, keys, with_deadline)?;
+        }
+        progress.start(self.capture.sizes.iter().map(|&(keys, _)| keys as u64).sum());
+
+        let (now, mut found) = (self.dead.judged_at(self.capture.instant), Vec::<Items>::new());
+        let cancelled = |_| io::Error::new(ErrorKind::ConnectionAborted, "the snapshot was cancelled");
+        while self.capture.step(&mut found).map_err(cancelled)? {
+            for items in found.drain(..) {
+                items
+                    .iter()
+                    .filter(|item| !is_left_out(item, now))
+                    .try_for_each(|item| writer.key(item, now))?;
+                progress.advance(items.len() as u64);
+            }
+        }
+        writer.finish()
+    }
+}
+
+/// A whole snapshot in tables of its own, for [`Txn::install`].
+pub(crate) struct Loaded<'e> {
+    pub(crate) tables: Fresh<'e>,
+    pub(crate) notes: Notes,
+    pub(crate) keys: u64,
+    pub(crate) dropped_keys: u64,
+    /// The snapshot's length.
+    pub(crate) len: u64,
+    /// What was taken from the input beyond the snapshot's end.
+    pub(crate) overread: Vec<u8>,
+}
+
+/// Reads one snapshot, leaving the live keyspace alone. Progress is in bytes; the caller starts it.
+pub(crate) fn load<'e>(
+    engine: &'e Engine,
+    input: impl Read + Send,
+    dead: Dead,
+    progress: &Progress,
+) -> Result<Loaded<'e>, Damage> {
+    let loader = Loader {
+        engine,
+        reader: Mutex::new(Ok(Reader::new(input)?)),
+        tables: Fresh::new(engine),
+        now: dead.judged_at(engine.now()),
+        progress,
+        keys: AtomicU64::new(0),
+        dropped_keys: AtomicU64::new(0),
+    };
+    thread::scope(|scope| {
+        for _ in 1..thread::available_parallelism().map_or(1, NonZeroUsize::get) {
+            // A helper that cannot be had only makes it slower.
+            let _ = thread::Builder::new().name("ebbtide-load".into()).spawn_scoped(scope, || loader.work());
+        }
+        loader.work();
+    });
+    let reader = loader.reader.into_inner()?;
+    let (len, (notes, overread)) = (reader.offset(), reader.finish());
+    let (keys, dropped_keys) = (loader.keys.into_inner(), loader.dropped_keys.into_inner());
+    Ok(Loaded { tables: loader.tables, notes, keys, dropped_keys, len, overread })
+}
+
+/// Each thread in turn cuts a batch from the input, and then decodes and stores it by itself.
+struct Loader<'a, 'e, R> {
+    engine: &'e Engine,
+    reader: Mutex<Result<Reader<R>, Damage>>,
+    tables: Fresh<'e>,
+    now: UnixMs,
+    progress: &'a Progress,
+    keys: AtomicU64,
+    dropped_keys: AtomicU64,
+}
+
+impl<R: Read> Loader<'_, '_, R> {
+    fn work(&self) {
+        while let Some(batch) = self.next_batch() {
+            if let Err(damage) = self.store(&batch) {
+                let mut reader = self.reader.lock();
+                if reader.as_ref().err().is_none_or(|known| damage.offset < known.offset) {
+                    *reader = Err(damage);
+                }
+            }
+        }
+    }
+
+    fn next_batch(&self) -> Option<Batch> {
+        let mut state = self.reader.lock();
+        let reader = state.as_mut().ok()?;
+        let before = reader.offset();
+        let batch = reader.next_batch();
+        self.progress.advance(reader.offset() - before);
+        batch.map_err(|damage| *state = Err(damage)).ok()?
+    }
+
+    fn store(&self, batch: &Batch) -> Result<(), Damage> {
+        let records = batch.decode()?;
+        let (mut items, mut offsets) = (Vec::with_capacity(records.len()), Vec::with_capacity(records.len()));
+        for record in &records {
+            let (db, databases) = (record.info.db, self.engine.databases());
+            if db >= databases as u64 {
+                let fault = Fault::NoSuchDatabase { db, databases };
+                return Err(Damage { offset: record.offset, fault });
+            }
+            let deadline = record.info.deadline.into();
+            let item =
+                record.value.value().map(|value| Item { db: db as usize, key: &record.key, value, deadline });
+            if let Some(item) = item.filter(|item| !is_left_out(item, self.now)) {
+                items.push(item);
+                offsets.push(record.offset);
+            }
+        }
+        self.keys.fetch_add(items.len() as u64, Relaxed);
+        self.dropped_keys.fetch_add((records.len() - items.len()) as u64, Relaxed);
+        let twice =
+            |index: usize| Damage { offset: offsets[index], fault: Fault::Corrupt("the same key twice") };
+        self.tables.insert(&items).map_err(twice)
+    }
+}
