@@ -34,6 +34,9 @@ pub enum Error {
     /// A transaction used a key that it did not declare.
     #[error("the transaction did not declare this key")]
     UndeclaredKey,
+    /// The keyspace was built without an expiry feed.
+    #[error("the keyspace has no expiry feed")]
+    NoFeed,
     /// A command answered with this error, in Redis's wording.
     #[error("{0}")]
     Command(Box<str>),

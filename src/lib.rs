@@ -25,13 +25,13 @@ mod text;
 mod value;
 
 pub use api::{
-    BatchRead, Builder, Db, Expiry, HashKey, Keyspace, ListKey, Page, SetKey, SortedSetKey, Store,
-    Transaction, Ttl, Update, WeakKeyspace,
+    BatchRead, Builder, Db, Expiry, FeedConsumer, FeedEntry, HashKey, Keyspace, ListKey, Page, SetKey,
+    SortedSetKey, Store, Transaction, Ttl, Update, WeakKeyspace,
 };
 pub use error::{BuildError, Error, Result};
 pub use keyspace::{
-    Condition, Cursor, DbStats, EvictionPolicy, Expired, ExpiryStats, LagHistogram, MAX_STRING_BYTES,
-    ManualClock, ShardStats, Stats, Swept, Value,
+    Condition, Cursor, DbStats, EvictionPolicy, Expired, ExpiryFeed, ExpiryStats, FeedStats, LagHistogram,
+    MAX_STRING_BYTES, ManualClock, ShardStats, Stats, Swept, Value,
 };
 pub use rdb::RdbFormat;
 pub use resp::Response;

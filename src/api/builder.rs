@@ -7,7 +7,8 @@ use std::{fmt, io, thread};
 use super::Keyspace;
 use crate::error::BuildError;
 use crate::keyspace::{
-    Clock, Engine, EvictionPolicy, Expired, KeyHasher, ListenerFn, MAX_SHARDS, ManualClock, Options, Threads,
+    Claim, Clock, Engine, EvictionPolicy, Expired, ExpiryFeed, KeyHasher, ListenerFn, MAX_SHARDS,
+    ManualClock, Options, Threads,
 };
 
 const MAX_DATABASES: usize = 16_384;
@@ -34,6 +35,7 @@ pub struct Builder {
     clock: Clock,
     hasher: Option<KeyHasher>,
     listener: Option<ListenerFn>,
+    feed: Option<ExpiryFeed>,
     memory_limit: Option<usize>,
     policy: EvictionPolicy,
 }
@@ -55,6 +57,7 @@ impl Builder {
             clock: Clock::Wall,
             hasher: None,
             listener: None,
+            feed: None,
             memory_limit: None,
             policy: EvictionPolicy::NoEviction,
         }
@@ -133,6 +136,13 @@ impl Builder {
         Builder { listener: Some(Box::new(listener)), ..self }
     }
 
+    /// Appends each key and hash field that expires, with its value, to a stream in its database. Unlike a
+    /// [listener's](Builder::on_expiry) events, the entries are data: they are saved with the keyspace and stay
+    /// until they are acknowledged. Read them with [`Db::feed_consumer`](crate::Db::feed_consumer).
+    pub fn expiry_feed(self, feed: ExpiryFeed) -> Builder {
+        Builder { feed: Some(feed), ..self }
+    }
+
     /// A hash that follows cluster slots, or a known one so that a measurement can be repeated.
     #[cfg(feature = "server")]
     pub(crate) fn hasher(self, hasher: KeyHasher) -> Builder {
@@ -164,6 +174,9 @@ impl Builder {
         engine.schedule.set_sweepers(in_range("expire-threads", self.expire_threads, MAX_SWEEPERS)?);
         engine.schedule.set_budget_percent(self.expire_budget);
         engine.set_memory_limit(self.memory_limit, self.policy);
+        if self.feed.is_some() {
+            engine.lock(&Claim::exclusive()).set_feed(self.feed, crate::rdb::dump);
+        }
         let threads = self.threaded.then(|| Threads::start(&engine)).transpose()?;
         Ok(Keyspace::new(engine, threads))
     }

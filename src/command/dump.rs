@@ -68,7 +68,7 @@ fn restore(call: &mut Call, reply: &mut Reply) -> Outcome {
     let instant = Some(instant.ok_or_else(|| Refusal::invalid_expire_time("restore"))?).filter(|_| ttl != 0);
 
     let mut slot = call.write(1);
-    if slot.is_already_over(Deadline::from(instant)) {
+    if slot.is_already_over(Deadline::from(instant)) && !slot.is_fed() {
         slot.remove(Event::DEL);
     } else {
         slot.put_as_new(&value, instant.into());

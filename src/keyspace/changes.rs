@@ -6,10 +6,11 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
+use super::feed::Outbox;
 use super::fields::Site;
 use super::shard::Ledger;
 use super::table::{Field, Place, Table};
-use super::{DbIndex, Deadline, Effects, Engine, Expired, Modes, UnixMs};
+use super::{DbIndex, Deadline, Effects, Engine, Entry, Expired, Modes, UnixMs};
 use crate::value::Object;
 
 /// The classes of `notify-keyspace-events`.
@@ -88,6 +89,7 @@ pub(super) struct Aftermath {
     pub(super) flushed: Vec<Table>,
     pub(super) flush_in_background: bool,
     pub(super) expired: Vec<Expired>,
+    pub(super) outbox: Outbox,
 }
 
 thread_local! {
@@ -206,10 +208,18 @@ impl<'e> Scope<'e> {
         place: Place,
         deadline: Deadline,
     ) {
-        if self.modes.contains(Modes::LISTENED) {
-            self.aftermath().expired.push(Expired::new(db, table.entry(place), deadline));
+        if self.modes.intersects(Modes::LISTENED | Modes::FEEDING) {
+            self.report_expiry(db, table.entry(place), deadline);
         }
         self.remove(table, ledger, db, place, Event::EXPIRED);
+    }
+
+    #[inline(never)]
+    fn report_expiry(&mut self, db: DbIndex, entry: Entry, deadline: Deadline) {
+        if self.modes.contains(Modes::LISTENED) {
+            self.aftermath().expired.push(Expired::new(db, entry, deadline));
+        }
+        self.feed_key(db, entry, deadline.unix_ms().unwrap_or_default());
     }
 
     /// Removes a key and logs that.
@@ -238,8 +248,11 @@ impl<'e> Scope<'e> {
     ) {
         self.before_change(table, place);
         ledger.changes += 1;
-        if self.modes.intersects(Modes::OBSERVED | Modes::JOURNALED) {
+        if self.modes.intersects(Modes::OBSERVED | Modes::JOURNALED | Modes::FEEDING) {
             let key = table.entry(place).key();
+            if self.is_feeding() && (event == Event::DEL || event == Event::EVICTED) {
+                self.feed_last_fields(db, key, table.entry(place).object());
+            }
             self.log(db, &[b"DEL", key], provisional);
             self.raise(ledger, db, key, event);
         }

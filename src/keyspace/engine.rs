@@ -8,6 +8,7 @@ use crossbeam_utils::CachePadded;
 use super::capture::Captures;
 use super::coordinator::Schedule;
 use super::evict::Memory;
+use super::feed::Feed;
 use super::key::shard_of;
 use super::listener::Listener;
 use super::locks::Locks;
@@ -37,6 +38,8 @@ bitflags::bitflags! {
         const REPLICA = 1 << 5;
         const PAUSED = 1 << 6;
         const LOADING = 1 << 7;
+        /// The expiry feed is on.
+        const FEEDING = 1 << 8;
         /// Writes should wait for a snapshot to catch up with them.
         const CAPTURE_BEHIND = 1 << 16;
         /// Writes should be refused, since they cannot be made durable.
@@ -73,6 +76,7 @@ pub(crate) struct Engine {
     pub(crate) bucket_bits: u8,
     pub(crate) memory: Memory,
     pub(crate) schedule: Schedule,
+    pub(crate) feed: Feed,
     pub(super) observer: OnceLock<Arc<dyn Observer>>,
     pub(super) journal: OnceLock<Arc<dyn Journal>>,
     pub(super) listener: Option<Listener>,
@@ -93,6 +97,7 @@ impl Engine {
             bucket_bits: FULL_BUCKET_BITS,
             memory: Memory::new(),
             schedule: Schedule::new(options.shards),
+            feed: Feed::default(),
             observer: OnceLock::new(),
             journal: OnceLock::new(),
             listener: options.listener.map(|call| Listener::new(call, options.threaded)),

@@ -250,10 +250,13 @@ impl Txn<'_> {
         let Some((db, bound)) = shard.most_due().filter(|(_, bound)| bound.is_set()) else { return true };
         let Shard { tables, ledger } = shard;
         let mut pinned = false;
+        let feed = scope.engine.feed.route().and_then(|route| route.find_in(&tables[db]));
         tables[db].visit_due(Deadline::from_bits(bound.to_bits() + 1), |table, place| {
             let entry = table.entry(place);
-            if entry.deadline() > bound || !scope.engine.memory.is_over_limit() {
-                pinned |= entry.deadline() > bound;
+            let spared = entry.deadline() > bound || feed == Some(place);
+            // A key that has died meanwhile is left to expire, so that the feed gets it.
+            if spared || entry.deadline().has_passed(scope.now()) || !scope.engine.memory.is_over_limit() {
+                pinned |= spared;
                 return entry.due();
             }
             scope.evict(table, ledger, db, place);
@@ -268,8 +271,16 @@ impl Txn<'_> {
     fn evict_by_sampling(mut self, index: usize, policy: EvictionPolicy) -> bool {
         let (scope, shard) = self.shard(index);
         let engine = scope.engine;
-        let eligible =
-            |table: &Table| if policy.needs_deadline() { table.deadlines().0 } else { table.len() };
+        let route = engine.feed.route();
+        let feed_in = |table: &Table| route.as_ref()?.find_in(table);
+        let eligible = |table: &Table| {
+            let feed = feed_in(table).map(|place| table.entry(place));
+            if policy.needs_deadline() {
+                table.deadlines().0 - usize::from(feed.is_some_and(|feed| feed.deadline().is_set()))
+            } else {
+                table.len() - usize::from(feed.is_some())
+            }
+        };
         let dbs: SmallVec<[usize; 16]> =
             (0..shard.tables.len()).filter(|&db| eligible(&shard.tables[db]) > 0).collect();
         let Some(db) = fastrand::choice(dbs) else { return false };
@@ -279,6 +290,9 @@ impl Txn<'_> {
         table.visit_sample(fastrand::u64(..), policy.needs_deadline(), |entry, place| {
             sample.push((policy.rank(entry, engine, scope.now()), place));
         });
+        if let Some(feed) = feed_in(table) {
+            sample.retain(|(_, place)| *place != feed);
+        }
         let one_in = 2 * engine.memory.samples.load(Relaxed).max(1) as usize;
         if let Some(cutoff) = engine.memory.history.lock().cutoff(&sample, one_in, engine.shards()) {
             // Ties at the cutoff would otherwise take a whole sample from one spot.

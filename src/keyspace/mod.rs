@@ -13,6 +13,7 @@ mod coordinator;
 mod deadline;
 mod engine;
 mod evict;
+mod feed;
 mod fields;
 #[cfg(test)]
 pub(crate) mod fixture;
@@ -51,6 +52,8 @@ pub(crate) use deadline::{Deadline, UnixMs};
 pub(crate) use engine::{Engine, ListenerFn, Modes, Options};
 pub use evict::EvictionPolicy;
 pub(crate) use evict::Room;
+pub(crate) use feed::Route;
+pub use feed::{ExpiryFeed, FeedStats};
 pub(crate) use fresh::Fresh;
 pub(crate) use hash_slot::{HASH_SLOTS, hash_slot};
 pub(crate) use histogram::Histogram;

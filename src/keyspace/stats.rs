@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::changes::Finder;
-use super::{Engine, Histogram, UnixMs};
+use super::{Engine, FeedStats, Histogram, UnixMs};
 
 /// How long after their deadlines keys were removed. Exact to 7 ms, then within a quarter.
 ///
@@ -118,6 +118,8 @@ pub struct Stats {
     pub listener_backlog: usize,
     /// Events on which the expiry listener panicked.
     pub listener_panics: u64,
+    /// The expiry feed.
+    pub feed: FeedStats,
     /// By index.
     pub databases: Vec<DbStats>,
     /// By shard.
@@ -159,6 +161,7 @@ impl Engine {
             db.mean_ttl = Duration::from_millis((mean_deadline - now).max(0) as u64);
         }
         stats.used_bytes = self.memory.used();
+        stats.feed = self.feed_stats(now);
         stats.expiry.budget_overruns = self.schedule.overruns(None).load(Relaxed);
         if let Some(listener) = &self.listener {
             (stats.listener_backlog, stats.listener_panics) =
@@ -175,6 +178,7 @@ impl Engine {
     /// The caller must hold no shard.
     pub(crate) fn reset_stats(&self) {
         self.schedule.overruns(None).store(0, Relaxed);
+        self.feed.reset_stats();
         for index in 0..self.shards() {
             let ledger = &mut self.locks.inspect(index).ledger;
             (ledger.hits, ledger.misses, ledger.evicted, ledger.expiry) = (0, 0, 0, ExpiryStats::default());

@@ -54,6 +54,10 @@ impl Slot<'_, '_> {
     #[inline(always)]
     pub(crate) fn set(&mut self, value: &[u8], deadline: Deadline) {
         if self.is_already_over(deadline) {
+            // A job that is scheduled too late is due, not void.
+            if self.is_fed() {
+                self.store(Kind::String, Payload::Bytes(value), deadline);
+            }
             return self.expire_now(deadline);
         }
         self.set_string(value, deadline, SET);

@@ -183,10 +183,11 @@ impl<'e> Txn<'e> {
     /// Ends one command. It is logged as it came if it made a change that nothing logged so far covers.
     #[inline(always)]
     pub(crate) fn end_command(&mut self, db: DbIndex, args: &[&[u8]]) {
-        if self.is_journaled() {
+        if self.scope.modes.intersects(Modes::JOURNALED | Modes::FEEDING) {
             if self.scope.unlogged {
                 self.log(db, args);
             }
+            self.empty_outbox();
             self.scope.aftermath.iter_mut().for_each(|aftermath| aftermath.effects.end_command());
         }
         self.held.rest();
@@ -200,6 +201,7 @@ impl<'e> Txn<'e> {
 
     #[cold]
     fn finish(&mut self, release: fn(&mut Held<'e, Shard>)) {
+        self.empty_outbox();
         let Some(mut aftermath) = self.scope.aftermath.take() else { return release(&mut self.held) };
         let engine = self.scope.engine;
         if let Some(journal) = engine.journal.get().filter(|_| aftermath.effects.commands().len() > 0) {

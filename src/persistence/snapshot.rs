@@ -8,7 +8,7 @@ use std::thread;
 
 use parking_lot::Mutex;
 
-use crate::keyspace::{Capture, Engine, Fresh, Item, Items, Txn, UnixMs, ValueRef};
+use crate::keyspace::{Capture, Engine, Fresh, Item, Items, Route, Txn, UnixMs, ValueRef};
 use crate::rdb::{Batch, Damage, Fault, Notes, RdbFormat, Reader, Writer};
 use crate::value::{Hash, Kind};
 
@@ -20,10 +20,21 @@ pub(crate) enum Dead {
     Keep,
 }
 
-impl Dead {
-    /// The instant by which things are judged.
-    fn judged_at(self, now: UnixMs) -> UnixMs {
-        if self == Dead::Drop { now } else { UnixMs::MIN }
+/// Says by which instant each key is judged.
+struct Judge {
+    now: UnixMs,
+    feed: Option<Arc<Route>>,
+}
+
+impl Judge {
+    fn new(engine: &Engine, dead: Dead, now: UnixMs) -> Judge {
+        Judge { now: if dead == Dead::Drop { now } else { UnixMs::MIN }, feed: engine.feed.route() }
+    }
+
+    /// What the expiry feed wants is kept however dead it is, to be fed after loading.
+    #[inline]
+    fn instant(&self, key: &[u8]) -> UnixMs {
+        if self.feed.as_ref().is_some_and(|feed| feed.wants(key)) { UnixMs::MIN } else { self.now }
     }
 }
 
@@ -62,7 +73,7 @@ impl Progress {
 /// that may wait and holds no shard.
 pub(crate) struct Snapshot {
     capture: Capture,
-    dead: Dead,
+    judge: Judge,
     notes: Vec<(&'static str, String)>,
 }
 
@@ -74,7 +85,7 @@ impl Snapshot {
             ("ebbtide-ver", env!("CARGO_PKG_VERSION").into()),
             ("ctime", (capture.instant / 1000).to_string()),
         ];
-        Some(Snapshot { capture, dead, notes })
+        Some(Snapshot { judge: Judge::new(engine, dead, capture.instant), capture, notes })
     }
 
     /// Adds one of the file's named texts, such as `repl-id`.
@@ -103,14 +114,15 @@ impl Snapshot {
         }
         progress.start(self.capture.sizes.iter().map(|&(keys, _)| keys as u64).sum());
 
-        let (now, mut found) = (self.dead.judged_at(self.capture.instant), Vec::<Items>::new());
+        let mut found = Vec::<Items>::new();
         let cancelled = |_| io::Error::new(ErrorKind::ConnectionAborted, "the snapshot was cancelled");
         while self.capture.step(&mut found).map_err(cancelled)? {
             for items in found.drain(..) {
                 items
                     .iter()
-                    .filter(|item| !is_left_out(item, now))
-                    .try_for_each(|item| writer.key(item, now))?;
+                    .map(|item| (self.judge.instant(item.key), item))
+                    .filter(|(now, item)| !is_left_out(item, *now))
+                    .try_for_each(|(now, item)| writer.key(item, now))?;
                 progress.advance(items.len() as u64);
             }
         }
@@ -141,7 +153,7 @@ pub(crate) fn load<'e>(
         engine,
         reader: Mutex::new(Ok(Reader::new(input)?)),
         tables: Fresh::new(engine),
-        now: dead.judged_at(engine.now()),
+        judge: Judge::new(engine, dead, engine.now()),
         progress,
         keys: AtomicU64::new(0),
         dropped_keys: AtomicU64::new(0),
@@ -164,7 +176,7 @@ struct Loader<'a, 'e, R> {
     engine: &'e Engine,
     reader: Mutex<Result<Reader<R>, Damage>>,
     tables: Fresh<'e>,
-    now: UnixMs,
+    judge: Judge,
     progress: &'a Progress,
     keys: AtomicU64,
     dropped_keys: AtomicU64,
@@ -203,7 +215,7 @@ impl<R: Read> Loader<'_, '_, R> {
             let deadline = record.info.deadline.into();
             let item =
                 record.value.value().map(|value| Item { db: db as usize, key: &record.key, value, deadline });
-            if let Some(item) = item.filter(|item| !is_left_out(item, self.now)) {
+            if let Some(item) = item.filter(|item| !is_left_out(item, self.judge.instant(item.key))) {
                 items.push(item);
                 offsets.push(record.offset);
             }

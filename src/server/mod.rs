@@ -13,6 +13,7 @@ mod cluster;
 mod commands;
 mod connection;
 mod dispatch;
+mod feed;
 mod flags;
 mod info;
 mod limits;

@@ -54,6 +54,9 @@ impl Server {
             hasher.by_slot = true;
             builder = builder.databases(1).hasher(hasher);
         }
+        if let Some(feed) = super::feed::settings(&config) {
+            builder = builder.expiry_feed(feed);
+        }
         let keyspace = builder.build()?;
         keyspace.engine().switch(Modes::TRACK_RECENCY, true);
         let threads = config

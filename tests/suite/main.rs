@@ -4,6 +4,7 @@ mod bitmaps;
 mod cluster;
 mod collections;
 mod expiry_cases;
+mod expiry_feed;
 mod library;
 mod measure;
 mod operations;

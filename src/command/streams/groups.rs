@@ -1,6 +1,6 @@
 //! Managing consumer groups, and acknowledging entries.
 
-use super::{ids, no_such_group};
+use super::{feed, ids, no_such_group};
 use crate::command::{Call, Outcome, Refusal, integer, is};
 use crate::keyspace::{Edit, EventClass};
 use crate::resp::Reply;
@@ -97,7 +97,11 @@ pub(super) fn destroy(call: &mut Call, reply: &mut Reply) -> Outcome {
         Ok(stream.remove_group(name).inspect(|_| edit.raise(EventClass::Stream.event("xgroup-destroy"))))
     })?;
     reply.flag(removed.is_some());
-    Ok(())
+    if removed.is_none() {
+        return Ok(());
+    }
+    call.log(call.args);
+    feed::trim(call, 2, &[])
 }
 
 pub(super) fn createconsumer(call: &mut Call, reply: &mut Reply) -> Outcome {
@@ -136,5 +140,9 @@ pub(super) fn xack(call: &mut Call, reply: &mut Reply) -> Outcome {
     })?;
     let acknowledged = acknowledged.transpose()?.unwrap_or_default();
     reply.count(acknowledged.len());
-    Ok(())
+    if acknowledged.is_empty() {
+        return Ok(());
+    }
+    call.log(call.args);
+    feed::trim(call, 1, &acknowledged)
 }

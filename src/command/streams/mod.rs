@@ -5,6 +5,7 @@
 
 mod claim;
 mod entries;
+mod feed;
 mod groups;
 mod ids;
 mod info;

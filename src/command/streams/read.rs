@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::ids::{self, Ids};
 use super::turn::{Member, Turn, take_turn};
-use super::{as_stream, no_such_key_or_group, reply_each, reply_entry, reply_id};
+use super::{as_stream, feed, no_such_key_or_group, reply_each, reply_entry, reply_id};
 use crate::command::args::timeout_ms;
 use crate::command::{Args, Block, Call, Outcome, Positions, Refusal, integer, is};
 use crate::resp::Reply;
@@ -192,6 +192,9 @@ pub(super) fn xreadgroup(call: &mut Call, reply: &mut Reply) -> Outcome {
             NEW_ENTRIES => shown = deliver_new(turn, &reading, reply) > 0,
             after => repeat_pending(turn, after, reading.count, reply),
         })?;
+        if reading.acknowledged && shown {
+            feed::trim(call, position, &[])?;
+        }
         Ok(shown)
     })?;
     Ok(())

@@ -125,7 +125,7 @@ impl Scope<'_> {
 
     /// Whether [`Scope::field_expired`] has anyone to tell.
     fn reports_fields(&self) -> bool {
-        self.modes.contains(Modes::LISTENED)
+        self.modes.intersects(Modes::LISTENED | Modes::FEEDING)
     }
 
     /// Every expiry of a field ends here, as long as [`Scope::reports_fields`].
@@ -134,6 +134,7 @@ impl Scope<'_> {
         if self.modes.contains(Modes::LISTENED) {
             self.aftermath().expired.push(Expired::of_field(db, key, field));
         }
+        self.feed_field(db, key, field);
     }
 }
 

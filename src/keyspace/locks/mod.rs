@@ -7,6 +7,11 @@
 //! exclusive work, which cannot reach their shards until they finish. If it is closed, they let go of
 //! everything and queue for it. So nobody sees exclusive work half done, and nobody deadlocks: shards are
 //! waited for in ascending order or with none held, and the gate only with no shard held.
+//!
+//! One shard may be the *leaf*, which any transaction can add to its locks late (the expiry feed needs that).
+//! Nobody waits while holding it: a claim that meets it early starts again, behind the gate, and takes it last.
+//! Since work that came before the gate closed can still reach the leaf, exclusive work waits for all of that to
+//! end before it first visits the leaf.
 
 mod mutex;
 mod primitives;
@@ -14,6 +19,7 @@ mod primitives;
 mod tests;
 
 use std::mem::ManuallyDrop;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
@@ -26,6 +32,7 @@ use primitives::{Flag, Lock, Parking, Primitives};
 const BRIEF_WAIT: Duration = Duration::from_millis(1);
 /// A thread that closes the gate again and again hands it to the next in line at least this often.
 const FAIR_INTERVAL: Duration = Duration::from_micros(200);
+const NO_LEAF: usize = usize::MAX;
 
 /// What a transaction needs locked.
 #[derive(Clone, Debug, Default)]
@@ -70,6 +77,8 @@ pub(super) struct Locks<T, P: Primitives = Parking> {
     closed: CachePadded<P::Flag>,
     /// Somebody waited for the present exclusive work in vain, so the next need not try.
     overdue: P::Flag,
+    /// Read under a shard's lock or the gate, which order it.
+    leaf: AtomicUsize,
 }
 
 impl<T, P: Primitives> Locks<T, P> {
@@ -79,12 +88,23 @@ impl<T, P: Primitives> Locks<T, P> {
             gate: CachePadded::new(Lock::new(Tick::now())),
             closed: CachePadded::default(),
             overdue: P::Flag::default(),
+            leaf: AtomicUsize::new(NO_LEAF),
         }
     }
 
     #[inline(always)]
     pub(super) fn len(&self) -> usize {
         self.shards.len()
+    }
+
+    /// For exclusive work, which must visit every shard both before and after, and allow no
+    /// [`Held::take_leaf`] in between.
+    pub(super) fn set_leaf(&self, shard: Option<usize>) {
+        self.leaf.store(shard.unwrap_or(NO_LEAF), Relaxed);
+    }
+
+    fn is_leaf(&self, shard: usize) -> bool {
+        self.leaf.load(Relaxed) == shard
     }
 
     /// Ignores the gate, for statistics and housekeeping that change no key.
@@ -117,7 +137,11 @@ impl<T, P: Primitives> Locks<T, P> {
 
 enum More<'a, T: 'a, P: Primitives + 'a> {
     Shards(Vec<(usize, Guard<'a, T, P>)>),
-    Gate(Guard<'a, Tick, P>),
+    Gate {
+        turn: Guard<'a, Tick, P>,
+        /// All earlier transactions are known to have ended.
+        alone: bool,
+    },
 }
 
 /// The locks of one transaction.
@@ -147,31 +171,57 @@ impl<T, P: Primitives> Held<'_, T, P> {
     pub(super) fn take(&mut self, claim: &Claim, patience: Patience) -> bool {
         if claim.exclusive {
             let Some(turn) = self.locks.queue_at_gate(patience) else { return false };
-            *self.more = Some(More::Gate(turn));
+            *self.more = Some(More::Gate { turn, alone: false });
             self.locks.closed.set(true);
             return true;
         }
-        self.lock_ascending(&claim.shards);
-        !self.locks.closed.get() || self.take_behind_gate(&claim.shards, patience)
+        self.lock_ascending(&claim.shards) && !self.locks.closed.get()
+            || self.take_behind_gate(&claim.shards, patience)
     }
 
     #[cold]
     fn take_behind_gate(&mut self, shards: &[u16], patience: Patience) -> bool {
         self.release();
         let Some(_turn) = self.locks.queue_at_gate(patience) else { return false };
-        self.lock_ascending(shards);
+        let others: SmallVec<[u16; 16]> =
+            shards.iter().copied().filter(|&shard| !self.locks.is_leaf(shard.into())).collect();
+        self.lock_ascending(&others);
+        if others.len() < shards.len() {
+            self.take_leaf();
+        }
         true
     }
 
-    fn lock_ascending(&mut self, shards: &[u16]) {
-        let mut guards =
-            shards.iter().map(|&shard| (shard.into(), self.locks.shards[usize::from(shard)].lock()));
-        self.first = guards.next();
-        *self.more = (shards.len() > 1).then(|| More::Shards(guards.collect()));
+    /// Gives up rather than wait for a shard while it holds the leaf.
+    fn lock_ascending(&mut self, shards: &[u16]) -> bool {
+        let lock = |shard: u16| (shard.into(), self.locks.shards[usize::from(shard)].lock());
+        self.first = shards.first().copied().map(lock);
+        if shards.len() > 1 {
+            let mut guards = Vec::with_capacity(shards.len() - 1);
+            for &[held, next] in shards.array_windows() {
+                if self.locks.is_leaf(held.into()) {
+                    return false;
+                }
+                guards.push(lock(next));
+            }
+            *self.more = Some(More::Shards(guards));
+        }
+        true
+    }
+
+    /// Adds the leaf, of which there must be one, to what is held.
+    pub(super) fn take_leaf(&mut self) {
+        let leaf = self.locks.leaf.load(Relaxed);
+        if self.shard(leaf).is_none()
+            && let More::Shards(guards) = self.more.get_or_insert_with(|| More::Shards(Vec::new()))
+        {
+            let position = guards.partition_point(|&(shard, _)| shard < leaf);
+            guards.insert(position, (leaf, self.locks.shards[leaf].lock()));
+        }
     }
 
     pub(super) fn is_exclusive(&self) -> bool {
-        matches!(*self.more, Some(More::Gate(_)))
+        matches!(*self.more, Some(More::Gate { .. }))
     }
 
     /// `None` if the shard was not claimed.
@@ -190,8 +240,11 @@ impl<T, P: Primitives> Held<'_, T, P> {
                 let position = guards.binary_search_by_key(&shard, |(index, _)| *index).ok()?;
                 Some(&mut guards[position].1)
             }
-            More::Gate(_) => {
+            More::Gate { alone, .. } => {
                 self.first = None;
+                if self.locks.is_leaf(shard) && !std::mem::replace(alone, true) {
+                    self.locks.shards.iter().for_each(|shard| drop(shard.lock()));
+                }
                 Some(&mut self.first.insert((shard, self.locks.shards[shard].lock())).1)
             }
         }
@@ -223,7 +276,7 @@ impl<T, P: Primitives> Held<'_, T, P> {
 
     #[cold]
     fn release_more(&mut self) {
-        if let Some(More::Gate(mut last_fair)) = self.more.take() {
+        if let Some(More::Gate { turn: mut last_fair, .. }) = self.more.take() {
             self.locks.closed.set(false);
             if last_fair.elapsed() > FAIR_INTERVAL {
                 *last_fair = Tick::now();

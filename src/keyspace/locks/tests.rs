@@ -113,3 +113,33 @@ fn an_unclaimed_shard_is_refused() {
     assert!(held.take(&claim_of(&[3, 1]), Patience::Forever));
     assert_eq!([0, 1, 2, 3].map(|shard| held.shard(shard).is_some()), [false, true, false, true]);
 }
+
+/// Everyone takes one from an account and gives it to the leaf, which lies in the middle of the order.
+fn everyone_pays_the_leaf() {
+    let accounts = Arc::new(Accounts::new([0; 3].into_iter()));
+    accounts.set_leaf(Some(1));
+    let work =
+        [(claim_of(&[2]), 2), (claim_of(&[0, 1, 2]), 0), (claim_of(&[1, 2]), 2), (Claim::exclusive(), 0)];
+    let threads = work.map(|(claim, from)| {
+        let accounts = Arc::clone(&accounts);
+        shuttle::thread::spawn(move || {
+            let mut held = accounts.none();
+            assert!(held.take(&claim, Patience::Forever));
+            *held.shard(from).unwrap() -= 1;
+            held.take_leaf();
+            *held.shard(1).unwrap() += 1;
+        })
+    });
+    let mut held = accounts.none();
+    assert!(held.take(&Claim::exclusive(), Patience::Forever));
+    assert_eq!([1, 2, 0].map(|shard| *held.shard(shard).unwrap()).iter().sum::<i64>(), 0);
+    held.release();
+    audit(&accounts, &claim_of(&[0, 1, 2]));
+    threads.into_iter().for_each(|thread| thread.join().unwrap());
+}
+
+#[test]
+fn taking_the_leaf_late_is_as_safe_as_claiming_it() {
+    shuttle::Runner::new(RandomScheduler::new_from_seed(1, 1000), Default::default())
+        .run(everyone_pays_the_leaf);
+}

@@ -6,13 +6,13 @@ use super::{SessionHandler, help};
 use crate::command::{Family, Keys, Outcome, Refusal, commands};
 use crate::config::{SetError, logging};
 use crate::resp::Reply;
-use crate::server::access;
 use crate::server::dispatch::Request;
+use crate::server::{access, feed};
 use crate::text::glob_matches_ignore_case;
 
 pub(super) const FAMILY: Family<SessionHandler> = commands! { "server":
     "config|get", -3, [ADMIN NOSCRIPT LOADING STALE], Keys::None, get, "Gives the settings that match any of the patterns.";
-    "config|set", -4, [ADMIN NOSCRIPT LOADING STALE], Keys::None, set, "Changes all of the named settings, or none.";
+    "config|set", -4, [ADMIN NOSCRIPT LOADING STALE EXCLUSIVE], Keys::None, set, "Changes all of the named settings, or none.";
     "config|rewrite", 2, [ADMIN NOSCRIPT LOADING STALE], Keys::None, rewrite, "Saves the running settings to the configuration file.";
     "config|resetstat", 2, [ADMIN NOSCRIPT LOADING STALE EXCLUSIVE], Keys::None, reset_stats, "Sets the statistics to zero.";
     "config|help", 2, [LOADING STALE], Keys::None, help, "Lists the subcommands.";
@@ -34,8 +34,13 @@ fn get(request: &mut Request, reply: &mut Reply) -> Outcome {
 fn set(request: &mut Request, reply: &mut Reply) -> Outcome {
     let (changes, []) = request.args[2..].as_chunks() else { return Err(Refusal::SYNTAX) };
     let (server, before) = (request.server(), request.config());
+    let changes = changes.iter().map(|&[name, value]| (name, value));
+    feed::check_new_key(request, &before.with_changes(changes.clone()).map_err(Refusal::err)?)?;
+    if request.session.park.is_some() {
+        return Ok(());
+    }
     let changed = server.reconfigure(|old| {
-        let new = old.with_changes(changes.iter().map(|&[name, value]| (name, value)))?;
+        let new = old.with_changes(changes)?;
         let fit = access::make_descriptors(new.maxclients, server.threads);
         if fit < new.maxclients {
             let reason = format!(
@@ -54,7 +59,10 @@ fn set(request: &mut Request, reply: &mut Reply) -> Outcome {
         // A silent client is otherwise not looked at again.
         server.clients.iter().for_each(|client| client.wake());
     }
-    reply.ok();
+    feed::follow_settings(request)?;
+    if request.session.park.is_none() {
+        reply.ok();
+    }
     Ok(())
 }
 

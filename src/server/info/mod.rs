@@ -32,7 +32,7 @@ const SECTIONS: &[(&str, &[Source])] = &[
     ("Memory", &[data::memory]),
     ("Persistence", &[roles::persistence]),
     ("Stats", &[requests::traffic, requests::messaging, data::activity]),
-    ("Expiry", &[data::expiry]),
+    ("Expiry", &[data::expiry, super::feed::report]),
     ("Replication", &[roles::replication]),
     ("CPU", &[process::cpu]),
     ("Errorstats", &[requests::errors]),

@@ -66,6 +66,11 @@ impl Stream {
         Some(result)
     }
 
+    /// Whether some group has yet to read or acknowledge `id`.
+    pub(crate) fn needs(&self, id: StreamId) -> bool {
+        self.groups.values().any(|group| id > group.last_delivered || group.pending().contains_key(&id))
+    }
+
     /// The lowest id that some group has yet to read or acknowledge. With no group, that is every id.
     pub(crate) fn first_needed_id(&self) -> StreamId {
         self.groups.values().map(Group::first_needed_id).min().unwrap_or(StreamId::MIN)
