@@ -3,6 +3,7 @@
 //! A message is put in each subscriber's inbox while the list of subscribers is locked, so none arrives after
 //! its unsubscription. The publisher never waits for a socket.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
@@ -123,9 +124,15 @@ impl PubSub {
 }
 
 fn deliver(subscribers: &Subscribers, words: &[&[u8]]) -> usize {
-    let mut message = Reply::default();
-    message.array(words.len());
-    words.iter().for_each(|word| message.bulk(word));
-    subscribers.values().for_each(|client| client.push_message(message.bytes()));
+    thread_local! {
+        /// Kept so that an event allocates nothing under its shard's lock.
+        static MESSAGE: RefCell<Reply> = RefCell::default();
+    }
+    MESSAGE.with_borrow_mut(|message| {
+        message.array(words.len());
+        words.iter().for_each(|word| message.bulk(word));
+        subscribers.values().for_each(|client| client.push_message(message.bytes()));
+        message.clear();
+    });
     subscribers.len()
 }

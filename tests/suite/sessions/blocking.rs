@@ -3,7 +3,7 @@ use std::time::{Duration, Instant};
 
 use super::{blocked, exec, server};
 use crate::array;
-use crate::support::Reply;
+use crate::support::{Reply, Server};
 
 #[test]
 fn waiters_are_served_in_order_before_the_writers_next_command() {
@@ -140,4 +140,24 @@ fn every_element_is_delivered_once_among_racing_pushes_and_timeouts() {
     });
     received.sort_unstable();
     assert_eq!(received, Vec::from_iter(0..2 * EACH));
+}
+
+#[test]
+fn a_push_early_in_a_long_script_is_served_only_when_the_script_ends() {
+    const SCRIPT: &str = "redis.call('RPUSH', 'q', 'first')
+        local function micros() local time = redis.call('TIME') return time[1] * 1e6 + time[2] end
+        local start = micros() while micros() - start < 2e5 do end
+        return redis.call('LPUSH', 'q', 'last')";
+    for threads in ["1", "2"] {
+        let server = Server::with(&["--threads", threads, "--busy-reply-threshold", "10"]);
+        let (mut waiter, mut script, mut bystander) =
+            (blocked(&server, "BLPOP q 0"), server.client(), server.client());
+        thread::scope(|scope| {
+            let running = scope.spawn(|| assert_eq!(script.call(&["EVAL", SCRIPT, "0"]).int(), 2));
+            while !running.is_finished() {
+                bystander.run("PING");
+            }
+        });
+        waiter.check_next(["q", "last"]);
+    }
 }
