@@ -262,6 +262,7 @@ impl Txn<'_> {
             scope.evict(table, ledger, db, place);
             Deadline::NEVER
         });
+        tables[db].compact_if_loose();
         shard.publish(scope.engine);
         self.end_slice();
         !pinned
@@ -308,6 +309,7 @@ impl Txn<'_> {
                 scope.evict(table, ledger, db, place);
             }
         }
+        table.compact_if_loose();
         shard.publish(engine);
         self.end_slice();
         true

@@ -36,6 +36,7 @@ pub(crate) fn run(config: Config) -> Result<()> {
     let workers =
         (0..server.threads).map(|index| worker::start(&server, index)).collect::<io::Result<Vec<_>>>()?;
     let (mailboxes, threads): (Vec<_>, Vec<_>) = workers.into_iter().unzip();
+    server.mailboxes.get_or_init(|| mailboxes.clone());
     tracing::info!(threads = server.threads, shards = server.engine.shards(), "Ready to accept connections");
 
     if let Err(error) = notify_systemd() {

@@ -34,6 +34,8 @@ pub(super) struct Server {
     pub(super) buffered: Arc<Buffered>,
     pub(super) observed: Observations,
     pub(super) threads: usize,
+    /// One for each request thread, once they have started.
+    pub(super) mailboxes: std::sync::OnceLock<Vec<Arc<super::worker::Mailbox>>>,
     pub(super) clients: DashMap<u64, Arc<Client>>,
     stop_requested: AtomicBool,
     main_thread: mio::Waker,
@@ -74,6 +76,7 @@ impl Server {
             threads,
             config: Mutex::new(Arc::new(config)),
             config_version: AtomicU64::new(0),
+            mailboxes: Default::default(),
             flags: SharedFlags::default(),
             buffered: Arc::default(),
             observed: Observations::new(),

@@ -31,6 +31,8 @@ const RESPOND_TOGETHER: usize = 64;
 pub(super) enum Message {
     Connect(Stream, Arc<Client>),
     Wake(usize),
+    /// Hand the allocator's empty pages in.
+    Trim,
     Stop,
 }
 
@@ -228,6 +230,7 @@ impl Worker {
     fn receive(&self, message: Message, seats: &mut Seats) {
         match message {
             Message::Wake(token) => drop(seats.enqueue(token)),
+            Message::Trim => mimalloc::collect(false),
             Message::Stop => self.stopping.set(true),
             Message::Connect(stream, client) => {
                 let token = seats.all.vacant_key();

@@ -12,10 +12,11 @@ use crate::raw::{PAGE_BYTES, Page, prefetch, prefetch_bytes};
 const ALIGN: usize = 8;
 const OFFSET_BITS: u32 = (PAGE_BYTES / ALIGN).ilog2();
 
-/// Steps of at most a quarter. The large sizes divide a page with next to nothing left over.
-const SIZES: [u16; 38] = [
-    24, 32, 40, 48, 56, 64, 72, 80, 88, 96, 112, 128, 144, 160, 184, 208, 240, 272, 312, 360, 416, 480, 560,
-    648, 744, 856, 960, 1088, 1168, 1360, 1488, 1632, 1816, 2048, 2336, 2728, 3272, 4096,
+/// Steps of a tenth, until the sizes that divide a page evenly lie further apart than that.
+const SIZES: [u16; 52] = [
+    24, 32, 40, 48, 56, 64, 72, 80, 88, 96, 104, 112, 120, 128, 136, 144, 152, 160, 168, 176, 184, 192, 208,
+    224, 240, 256, 280, 304, 336, 368, 400, 440, 480, 528, 584, 648, 712, 776, 856, 960, 1088, 1168, 1256,
+    1360, 1488, 1632, 1816, 2048, 2336, 2728, 3272, 4096,
 ];
 pub(crate) const MAX_ENTRY_BYTES: usize = SIZES[SIZES.len() - 1] as usize;
 
@@ -275,7 +276,7 @@ impl Heap {
     /// A page whose entries fit on the other pages of a class that has too much free room.
     fn sparse_page(&self) -> Option<usize> {
         const CANDIDATES: usize = 8;
-        const TOLERATED_SLACK: usize = 32;
+        const TOLERATED_SLACK: usize = 24;
         let (_, state) = self.classes.iter().enumerate().find(|(class, state)| {
             let per_page = Class(*class as u8).slots_per_page();
             state.pages * per_page - state.live >= per_page + state.live / TOLERATED_SLACK

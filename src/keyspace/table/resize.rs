@@ -85,6 +85,14 @@ impl Table {
         self.merge_segments() || self.evacuate_page()
     }
 
+    /// Takes a step of compaction if free room is piling up faster than the sweeper takes it back, as it does when
+    /// eviction empties the pages of one size to fill those of another.
+    pub(crate) fn compact_if_loose(&mut self) {
+        if self.slack_bytes() > self.heap.live_bytes() / 10 {
+            self.evacuate_page();
+        }
+    }
+
     fn merge_segments(&mut self) -> bool {
         // Well below what a split leaves, so that a table does not swing between the two.
         let max_len = self.segments[0].max_len();

@@ -1,4 +1,5 @@
-//! A thread for what no request sets off: measuring rates, and evicting down to a lowered memory limit.
+//! A thread for what no request sets off: measuring rates, evicting down to a lowered memory limit, and having
+//! the allocator give memory back.
 
 use std::io;
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use parking_lot::Mutex;
 
 use crate::keyspace::Room;
 use crate::server::state::Server;
+use crate::server::worker::Message;
 
 const PERIOD: Duration = Duration::from_secs(1);
 /// Between turns of eviction, so that requests keep most of the time.
@@ -32,12 +34,14 @@ impl Chores {
         let (alarm, server) = (server.observed.chores.alarm.1.clone(), Arc::downgrade(server));
         let body = move || {
             let (mut sampled, mut totals, mut rest) = (Instant::now(), [0; 3], PERIOD);
+            let mut trimmer = Trimmer::default();
             while alarm.recv_timeout(rest) != Err(RecvTimeoutError::Disconnected)
                 && let Some(server) = server.upgrade()
             {
                 if sampled.elapsed() >= PERIOD {
                     totals = update_rates(&server, totals, sampled.elapsed());
                     sampled = Instant::now();
+                    trimmer.consider(&server, totals[1] + totals[2]);
                 }
                 rest = match server.engine.make_room() {
                     Room::Pending => EVICTION_REST,
@@ -55,6 +59,34 @@ impl Chores {
     /// Commands, input bytes and output bytes in the last whole second.
     pub(in crate::server) fn rates(&self) -> [f64; 3] {
         *self.rates.lock()
+    }
+}
+
+/// mimalloc gives freed memory back only while the thread that allocated it goes on allocating. So once keys have
+/// gone, or a burst of traffic is over, each request thread is asked to look.
+#[derive(Default)]
+struct Trimmer {
+    most_used: usize,
+    traffic: u64,
+    traffic_when_trimmed: u64,
+}
+
+impl Trimmer {
+    fn consider(&mut self, server: &Server, traffic: u64) {
+        const WORTH_IT_BYTES: usize = 1 << 20;
+        /// Time for the request threads to hand in their empty pages.
+        const HAND_IN: Duration = Duration::from_millis(20);
+        let used = server.engine.memory.used();
+        self.most_used = self.most_used.max(used);
+        let shrunk = self.most_used - used > WORTH_IT_BYTES + self.most_used / 8;
+        let is_much = |since: u64| traffic.abs_diff(since) > WORTH_IT_BYTES as u64;
+        if shrunk || is_much(self.traffic_when_trimmed) && !is_much(self.traffic) {
+            server.mailboxes.get().into_iter().flatten().for_each(|mailbox| mailbox.send(Message::Trim));
+            thread::sleep(HAND_IN);
+            mimalloc::collect(true);
+            (self.most_used, self.traffic_when_trimmed) = (used, traffic);
+        }
+        self.traffic = traffic;
     }
 }
 
