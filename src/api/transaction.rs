@@ -7,7 +7,7 @@ use super::{Db, Expiry, Ttl, guard};
 use crate::command::{Call, DATA_COMMANDS, Flags, Handler, Keyed, Row};
 use crate::error::{Error, Result};
 use crate::keyspace::{Claim, DbIndex, Event, Key, Txn, Value};
-use crate::resp::{Protocol, Reply, Response};
+use crate::resp::{MAX_REPLY_BYTES, Protocol, Reply, Response};
 
 /// The locked keys of [`Db::transaction`].
 ///
@@ -31,6 +31,7 @@ fn resolve<A: AsRef<[u8]>>(args: &[A]) -> Result<(&'static Row<Handler>, Argumen
 
 fn run(txn: &mut Txn, db: DbIndex, keyed: Keyed, handler: Handler) -> Result<Reply> {
     let mut reply = Reply::new(Protocol::Resp3);
+    reply.limit_to(MAX_REPLY_BYTES);
     Call::new(txn, db, keyed).run(handler, &mut reply)?;
     Ok(reply)
 }
@@ -51,7 +52,8 @@ impl Db {
     /// ```
     ///
     /// # Errors
-    /// An error reply becomes the matching [`Error`], or else [`Error::Command`].
+    /// An error reply becomes the matching [`Error`], or else [`Error::Command`], as does a reply of more than
+    /// 512 MiB.
     pub fn call<A: AsRef<[u8]>>(&self, args: &[A]) -> Result<Response> {
         guard::enter()?;
         let (row, args) = resolve(args)?;

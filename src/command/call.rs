@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::time::Duration;
 
-use super::{Args, Flags, Outcome, Positions, Refusal, Spec};
+use super::{Args, Flags, Outcome, Positions, Refusal, Spec, whole_or_nothing};
 use crate::keyspace::{Claim, DbIndex, Engine, Entry, Key, MAX_STRING_BYTES, Patience, Slot, Txn};
 use crate::resp::Reply;
 use crate::value::{Collection, Kind};
@@ -102,7 +102,7 @@ impl<'a, 'e> Call<'a, 'e> {
         let start = reply.mark();
         let outcome = handler(self, reply);
         self.txn.end_command(self.db, self.args);
-        outcome.inspect_err(|_| reply.rewind(start))
+        whole_or_nothing(outcome, reply, start)
     }
 
     /// The arguments from `position` on.

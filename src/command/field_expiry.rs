@@ -4,7 +4,7 @@
 use smallvec::SmallVec;
 
 use super::expiry::{Conditions, TimeForm};
-use super::hashes::{HDEL, HSET, bound_repeats, describe, get_many, read, value};
+use super::hashes::{HDEL, HSET, describe, value};
 use super::{Args, Call, Family, Handler, Keys, Outcome, Refusal, commands, integer, is};
 use crate::keyspace::{Deadline, Event, EventClass, UnixMs};
 use crate::resp::Reply;
@@ -198,13 +198,10 @@ fn hgetex(call: &mut Call, reply: &mut Reply) -> Outcome {
     let options = Options::parse(options, false)?;
     let names = counted(fields, 1, BAD_FIELD_COUNT)?;
     let instant = options.instant(call)?;
-    if instant.is_none() && !options.without_time {
-        return get_many(call, reply, names);
-    }
-    if names.0.len() > 1 {
-        read(call, |hash| bound_repeats(hash, names))??;
-    }
     reply.array(names.0.len());
+    if instant.is_none() && !options.without_time {
+        return describe(call, reply, names, value);
+    }
     set_deadlines(call, names, instant, |field, _| {
         value(field, reply);
         field.is_some_and(|field| instant.is_some() || field.deadline.is_some())

@@ -5,7 +5,7 @@
 use std::iter::once;
 
 use super::args::ScanOptions;
-use super::picks::{MAX_REPEATED_BYTES, Picks};
+use super::picks::Picks;
 use super::{Args, Call, Family, Handler, Keys, Outcome, Refusal, commands, integer, is};
 use crate::keyspace::{Event, EventClass};
 use crate::resp::Reply;
@@ -37,7 +37,7 @@ pub(super) const HDEL: Event = EventClass::Hash.event("hdel");
 
 /// Shows `look` the live fields of argument 1. A missing key has none.
 #[inline]
-pub(super) fn read<R>(call: &mut Call, look: impl FnOnce(LiveHash) -> R) -> Outcome<R> {
+fn read<R>(call: &mut Call, look: impl FnOnce(LiveHash) -> R) -> Outcome<R> {
     let now = call.txn.field_time();
     Ok(look(call.read_collection::<Hash>(1)?.unwrap_or_default().live(now)))
 }
@@ -67,26 +67,8 @@ fn name_and_value(field: Field, reply: &mut Reply, with_value: bool) {
 }
 
 fn hmget(call: &mut Call, reply: &mut Reply) -> Outcome {
-    get_many(call, reply, call.args_from(2))
-}
-
-pub(super) fn get_many(call: &mut Call, reply: &mut Reply, names: Args) -> Outcome {
-    read(call, |hash| {
-        bound_repeats(hash, names)?;
-        reply.array(names.0.len());
-        names.for_each(|name| value(hash.get(name), reply));
-        Ok(())
-    })?
-}
-
-/// Refuses to build a vast reply from one long value that is asked for over and over.
-pub(super) fn bound_repeats(hash: LiveHash, names: Args) -> Outcome {
-    let held = hash.heap_bytes();
-    let asked = || names.filter_map(|name| hash.get(name)).map(|field| field.value.len()).sum::<usize>();
-    if held.saturating_mul(names.0.len()) > MAX_REPEATED_BYTES && asked() > held + MAX_REPEATED_BYTES {
-        return Err(Refusal::new("ERR repeated fields may not add more than 512 MiB to a reply"));
-    }
-    Ok(())
+    reply.array(call.args.len() - 2);
+    describe(call, reply, call.args_from(2), value)
 }
 
 #[inline]

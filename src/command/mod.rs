@@ -32,7 +32,7 @@ use std::sync::LazyLock;
 
 pub(crate) use args::{Args, integer, is};
 pub(crate) use call::{Block, Call, Handler, Keyed};
-pub(crate) use refusal::{Outcome, Refusal};
+pub(crate) use refusal::{Outcome, Refusal, whole_or_nothing};
 pub(crate) use spec::{Command, Family, Flags, Keys, Positions, Spec, commands};
 pub(crate) use table::{Row, Table};
 

@@ -6,9 +6,8 @@ use super::args::negatable;
 use super::{Outcome, Refusal, is};
 use crate::resp::Reply;
 
-/// A negative count asks for a reply of any size from a tiny collection, so both of these bound it.
+/// A negative count asks for a reply of any size from a tiny collection, so this bounds it.
 const MAX_REPEATED_PICKS: u64 = 1 << 20;
-pub(super) const MAX_REPEATED_BYTES: usize = 512 << 20;
 
 /// A count of distinct members, or if negative of members that may repeat.
 #[derive(Clone, Copy)]
@@ -45,7 +44,7 @@ impl Picks {
             )));
         }
         let count = if repeats { wanted } else { wanted.min(len as u64) } as usize;
-        let (nested, start) = (paired && reply.is_resp3(), reply.len());
+        let nested = paired && reply.is_resp3();
         reply.array(if paired && !nested { 2 * count } else { count });
         let mut write = |index, reply: &mut Reply| {
             if nested {
@@ -53,15 +52,10 @@ impl Picks {
             }
             write(index, reply);
         };
-        if !repeats {
+        if repeats {
+            (0..count).for_each(|_| write(fastrand::usize(..len), reply));
+        } else {
             distinct(count, len).into_iter().for_each(|index| write(index, reply));
-            return Ok(());
-        }
-        for _ in 0..count {
-            if reply.len() - start > MAX_REPEATED_BYTES {
-                return Err(Refusal::new("ERR the reply to a negative count may not exceed 512 MiB"));
-            }
-            write(fastrand::usize(..len), reply);
         }
         Ok(())
     }

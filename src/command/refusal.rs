@@ -4,9 +4,20 @@ use std::borrow::Cow;
 use std::fmt::Display;
 
 use crate::error::Error;
+use crate::resp::{Mark, Reply};
 
 /// After an error, whatever the handler had written is taken back.
 pub(crate) type Outcome<T = ()> = Result<T, Refusal>;
+
+/// Takes back what a handler has written since `start`, if it failed or its reply was cut.
+#[inline(always)]
+pub(crate) fn whole_or_nothing(outcome: Outcome, reply: &mut Reply, start: Mark) -> Outcome {
+    if outcome.is_ok() && !reply.is_cut() {
+        return Ok(());
+    }
+    reply.rewind(start);
+    outcome.and(Err(Refusal::REPLY_TOO_LARGE))
+}
 
 /// An error reply's text, from its code on.
 #[derive(Clone, Debug, PartialEq)]
@@ -31,6 +42,8 @@ impl Refusal {
         Refusal::new("ERR string exceeds maximum allowed size (proto-max-bulk-len)");
     pub(crate) const OUT_OF_MEMORY: Refusal =
         Refusal::new("OOM command not allowed when used memory > 'maxmemory'.");
+    pub(crate) const REPLY_TOO_LARGE: Refusal =
+        Refusal::new("ERR the command ran, but its reply is larger than max-reply-size");
 
     /// `text` starts with its code.
     pub(crate) const fn new(text: &'static str) -> Refusal {

@@ -94,6 +94,19 @@ fn look_up(call: &mut Call, pattern: &[u8], element: &[u8]) -> Option<Vec<u8>> {
     }
 }
 
+/// What BY and GET may still fetch. One long value may be reached from every element, by every pattern.
+struct Allowance(usize);
+
+impl Allowance {
+    fn fetch(&mut self, call: &mut Call, pattern: &[u8], element: &[u8]) -> Outcome<Option<Vec<u8>>> {
+        const BYTES_PER_LOOKUP: usize = 16;
+        const SPENT: Refusal = Refusal::new("ERR the values that BY and GET fetch exceed max-reply-size");
+        let found = look_up(call, pattern, element);
+        self.0 = self.0.checked_sub(BYTES_PER_LOOKUP + found.as_ref().map_or(0, Vec::len)).ok_or(SPENT)?;
+        Ok(found)
+    }
+}
+
 /// What an element is sorted by. Ties are broken by the element.
 #[derive(PartialEq, PartialOrd)]
 enum Weight {
@@ -101,8 +114,8 @@ enum Weight {
     Text(Option<Vec<u8>>),
 }
 
-fn weigh(call: &mut Call, options: &Options, element: &[u8]) -> Outcome<Weight> {
-    let found = options.by.map(|pattern| look_up(call, pattern, element));
+fn weigh(call: &mut Call, options: &Options, allowance: &mut Allowance, element: &[u8]) -> Outcome<Weight> {
+    let found = options.by.map(|pattern| allowance.fetch(call, pattern, element)).transpose()?;
     if options.alphabetic {
         return Ok(Weight::Text(found.flatten()));
     }
@@ -118,6 +131,7 @@ fn weigh(call: &mut Call, options: &Options, element: &[u8]) -> Outcome<Weight> 
 fn arrange<'a>(
     call: &mut Call,
     options: &Options,
+    allowance: &mut Allowance,
     mut elements: Vec<Element<'a>>,
 ) -> Outcome<Vec<Element<'a>>> {
     if options.unsorted {
@@ -127,7 +141,8 @@ fn arrange<'a>(
         return Ok(elements);
     }
     let window = options.window(elements.len());
-    let weighed = elements.into_iter().map(|element| Ok((weigh(call, options, &element)?, element)));
+    let weighed =
+        elements.into_iter().map(|element| Ok((weigh(call, options, allowance, &element)?, element)));
     let mut weighed = weighed.collect::<Outcome<Vec<_>>>()?;
     let compare = |left: &(Weight, Element), right: &(Weight, Element)| {
         let order =
@@ -143,7 +158,12 @@ fn arrange<'a>(
 }
 
 /// Passes each item of the result to `emit`, which hears of a GET that finds nothing as `None`.
-fn produce(call: &mut Call, options: &mut Options, mut emit: impl FnMut(Option<&[u8]>)) -> Outcome {
+fn produce(
+    call: &mut Call,
+    options: &mut Options,
+    mut allowance: Allowance,
+    mut emit: impl FnMut(Option<&[u8]>),
+) -> Outcome {
     let source = call.read(1).map(|entry| entry.to_owned());
     let source = source.unwrap_or_else(|| OwnedValue::from_collection(List::default()));
     let (list, set, sorted_set);
@@ -167,25 +187,27 @@ fn produce(call: &mut Call, options: &mut Options, mut emit: impl FnMut(Option<&
             list.range(options.stored_window(list.len())).collect()
         }
     };
-    for element in arrange(call, options, elements)? {
+    for element in arrange(call, options, &mut allowance, elements)? {
         if options.gets.is_empty() {
             emit(Some(&element));
         }
-        options.gets.iter().for_each(|pattern| emit(look_up(call, pattern, &element).as_deref()));
+        for pattern in &options.gets {
+            emit(allowance.fetch(call, pattern, &element)?.as_deref());
+        }
     }
     Ok(())
 }
 
 pub(super) fn sort(call: &mut Call, reply: &mut Reply, may_store: bool) -> Outcome {
-    let mut options = Options::parse(call.args, may_store)?;
+    let (mut options, allowance) = (Options::parse(call.args, may_store)?, Allowance(reply.room()));
     if let Some(destination) = options.store {
         let mut list = List::default();
-        produce(call, &mut options, |item| list.push(End::Back, item.unwrap_or_default()))?;
+        produce(call, &mut options, allowance, |item| list.push(End::Back, item.unwrap_or_default()))?;
         reply.count(list.len());
         store(call, destination, list);
     } else {
         let (start, mut items) = (reply.mark(), 0);
-        produce(call, &mut options, |item| {
+        produce(call, &mut options, allowance, |item| {
             reply.bulk_or_null(item);
             items += 1;
         })?;

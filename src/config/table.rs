@@ -77,6 +77,8 @@ settings! {
         timeout: u64 = "0", COUNT, Live;
         /// The longest argument of a request, and the longest string.
         proto_max_bulk_len: usize = "512mb", Size(1 << 20), Live;
+        /// The length of one command's reply from which further strings make it an error.
+        max_reply_size: usize = "512mb", Size(1 << 20), Live;
         /// The most input that one client may have waiting to be executed.
         client_query_buffer_limit: usize = "1gb", Size(1 << 20), Live;
         /// Unsent output at which a `normal`, `replica` or `pubsub` client is disconnected: at once at

@@ -4,6 +4,6 @@ mod reply;
 mod request;
 mod response;
 
-pub(crate) use reply::{Chunk, Mark, Protocol, Reply};
+pub(crate) use reply::{Chunk, MAX_REPLY_BYTES, Mark, Protocol, Reply};
 pub(crate) use request::{Limits, Parsed, Parser, ProtocolError, encode_request, inline_words};
 pub use response::Response;

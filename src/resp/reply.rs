@@ -8,6 +8,9 @@ use crate::value::Object;
 /// A shorter string is copied faster than it is sent on its own.
 const SHARE_FROM_BYTES: usize = 16 << 10;
 
+/// The limit on one reply, unless a setting says otherwise.
+pub(crate) const MAX_REPLY_BYTES: usize = 512 << 20;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Protocol {
     #[default]
@@ -38,13 +41,20 @@ pub(crate) struct Mark {
 }
 
 /// Replies on their way out.
-#[derive(Default)]
 pub(crate) struct Reply {
     /// What comes before `tail`, where large strings were shared rather than copied under the lock.
     chunks: Vec<Chunk>,
     chunk_bytes: usize,
     tail: Vec<u8>,
+    /// The length from which strings are left out. Zero once one has been.
+    ceiling: usize,
     pub(crate) protocol: Protocol,
+}
+
+impl Default for Reply {
+    fn default() -> Reply {
+        Reply::new(Protocol::default())
+    }
 }
 
 #[inline(always)]
@@ -72,7 +82,35 @@ fn one_line(text: &[u8]) -> impl Iterator<Item = u8> {
 
 impl Reply {
     pub(crate) fn new(protocol: Protocol) -> Reply {
-        Reply { protocol, ..Reply::default() }
+        Reply { chunks: Vec::new(), chunk_bytes: 0, tail: Vec::new(), ceiling: usize::MAX, protocol }
+    }
+
+    /// Leaves out any string that would start more than `bytes` from here, since a short request can name one
+    /// long value any number of times. Whoever calls this must ask [`Reply::is_cut`] afterwards.
+    #[inline]
+    pub(crate) fn limit_to(&mut self, bytes: usize) {
+        self.ceiling = self.len().saturating_add(bytes);
+    }
+
+    /// What may still be added within the limit.
+    pub(crate) fn room(&self) -> usize {
+        self.ceiling.saturating_sub(self.len())
+    }
+
+    /// Asks for room for one more item. Without it the reply counts as cut.
+    #[inline(always)]
+    pub(crate) fn admits_more(&mut self) -> bool {
+        let admits = self.len() < self.ceiling;
+        if !admits {
+            self.ceiling = 0;
+        }
+        admits
+    }
+
+    /// Whether something was left out since [`Reply::limit_to`], so that what was written must be taken back.
+    #[inline(always)]
+    pub(crate) fn is_cut(&self) -> bool {
+        self.ceiling == 0
     }
 
     #[inline]
@@ -133,9 +171,11 @@ impl Reply {
 
     #[inline]
     pub(crate) fn bulk(&mut self, bytes: impl AsRef<[u8]>) {
-        push_header(&mut self.tail, b'$', bytes.as_ref().len());
-        self.raw(bytes.as_ref());
-        self.raw(b"\r\n");
+        if self.admits_more() {
+            push_header(&mut self.tail, b'$', bytes.as_ref().len());
+            self.raw(bytes.as_ref());
+            self.raw(b"\r\n");
+        }
     }
 
     #[inline]
@@ -149,7 +189,7 @@ impl Reply {
     /// A string whose bytes `object` may hold, in which case a large one is not copied.
     #[inline(always)]
     pub(crate) fn stored_string(&mut self, bytes: &[u8], object: Option<&Arc<Object>>) {
-        match object.filter(|_| bytes.len() >= SHARE_FROM_BYTES) {
+        match object.filter(|_| bytes.len() >= SHARE_FROM_BYTES && self.admits_more()) {
             Some(object) => self.share(bytes.len(), object),
             None => self.bulk(bytes),
         }
@@ -289,7 +329,7 @@ impl Reply {
     pub(crate) fn clear(&mut self) {
         const KEPT_BYTES: usize = 256 << 10;
         self.chunks.clear();
-        self.chunk_bytes = 0;
+        (self.chunk_bytes, self.ceiling) = (0, usize::MAX);
         self.tail.clear();
         self.tail.shrink_to(KEPT_BYTES);
     }

@@ -7,9 +7,9 @@ use super::flags::{ServerFlags, SessionFlags};
 use super::session::{Park, Session};
 use super::state::Server;
 use super::worker::Worker;
-use super::{access, observe};
+use super::{access, limits, observe};
 use super::{blocking, pause};
-use crate::command::{Args, Call, Flags, Handler, Keyed, Outcome, Refusal, Spec};
+use crate::command::{Args, Call, Flags, Handler, Keyed, Outcome, Refusal, Spec, whole_or_nothing};
 use crate::config::Config;
 use crate::keyspace::{Claim, Modes, Patience, Room, Txn};
 use crate::resp::{Mark, Protocol, Reply};
@@ -131,13 +131,21 @@ fn conclude(session: &mut Session, flags_before: SessionFlags, start: Mark, repl
 fn proceed(admitted: Outcome, request: &mut Request, reply: &mut Reply) {
     let outcome = match admitted {
         Ok(()) if request.session.park.is_some() => return,
-        Ok(()) => execute(request, reply),
+        Ok(()) => {
+            reply.limit_to(request.worker.max_reply_bytes.get());
+            execute(request, reply)
+        }
         Err(refusal) => {
             request.worker.meter.counters.command(request.command).rejected.add(1);
             Err(refusal)
         }
     };
     if let Err(refusal) = outcome {
+        if refusal == Refusal::REPLY_TOO_LARGE
+            && limits::closes_for_cut_reply(request.worker, request.session)
+        {
+            return;
+        }
         refuse(request.worker, &refusal, reply);
     }
 }
@@ -197,8 +205,8 @@ pub(super) fn execute(request: &mut Request, reply: &mut Reply) -> Outcome {
         Action::Data(handler) => execute_data(request, handler, reply),
         Action::Session(handler) => {
             let start = reply.mark();
-            observe::monitor::around(request, |request| handler(request, reply))
-                .inspect_err(|_| reply.rewind(start))
+            let outcome = observe::monitor::around(request, |request| handler(request, reply));
+            whole_or_nothing(outcome, reply, start)
         }
     };
     observe::end(request, begun, outcome.is_err());

@@ -60,6 +60,30 @@ pub(super) fn output_pause_bytes(worker: &Worker, session: &Session) -> usize {
     pause.max(limit.saturating_mul(2).try_into().unwrap_or(usize::MAX))
 }
 
+/// A reply past the hard output limit would close its connection, so it need not be finished either.
+pub(super) fn max_reply_bytes(config: &Config) -> usize {
+    let hard_bytes = usize::try_from(config.client_output_buffer_limit.normal.hard_bytes).ok();
+    hard_bytes.filter(|&bytes| bytes > 0).unwrap_or(usize::MAX).min(config.max_reply_size)
+}
+
+/// Closes the connection if it was the hard output limit that cut its reply.
+#[cold]
+pub(super) fn closes_for_cut_reply(worker: &Worker, session: &mut Session) -> bool {
+    let config = worker.config();
+    if max_reply_bytes(&config) < config.max_reply_size {
+        count_output_close(worker, session);
+        session.client.kill();
+        session.closing = true;
+    }
+    session.closing
+}
+
+fn count_output_close(worker: &Worker, session: &Session) {
+    let (client, address) = (session.client.id, &session.client.peer);
+    worker.meter.counters.output_limit_closes.add(1);
+    tracing::warn!(client, %address, "Closing a client past client-output-buffer-limit");
+}
+
 /// A connection after its turn.
 pub(super) struct Load {
     pub(super) received: usize,
@@ -107,8 +131,7 @@ impl Watchdog {
             counters.query_limit_closes.add(1);
             tracing::warn!(client, %address, "Closing a client past client-query-buffer-limit");
         } else if has_come(output_ends) {
-            counters.output_limit_closes.add(1);
-            tracing::warn!(client, %address, "Closing a client past client-output-buffer-limit");
+            count_output_close(worker, session);
         } else if is_evicted {
             counters.evicted_clients.add(1);
             tracing::warn!(client, %address, "Closing a client past maxmemory-clients");

@@ -126,7 +126,7 @@ impl Pipeline<'_> {
     #[inline(never)]
     fn fill<'i>(
         &mut self,
-        input: &'i [u8],
+        mut input: &'i [u8],
         mut end: usize,
         batch: &mut Batch<'i>,
     ) -> Result<Parsed, ProtocolError> {
@@ -138,11 +138,14 @@ impl Pipeline<'_> {
         let config = self.worker.config();
         let authenticated = self.session.is_authenticated() || config.requirepass.is_none();
         let limits = Limits { bulk_bytes: config.proto_max_bulk_len, authenticated };
+        // Behind a request that waits, the rest of a batch is parsed again after every read, so it must be short.
+        let horizon = end + TURN_BYTES;
         loop {
             let (first_arg, first_hash) = (args.len(), hashes.len());
             let parsed = self.parser.parse(&input[end..], limits, args)?;
             let Parsed::Array(length) = parsed else { return Ok(parsed) };
             end += length;
+            input = &input[..input.len().min(end.max(horizon))];
             let command = COMMANDS.resolve(&args[first_arg..]);
             if let Some(command) = command {
                 Keyed::unhashed(&command.spec, &args[first_arg..])

@@ -20,7 +20,7 @@ use super::observe::Meter;
 use super::state::Server;
 use super::stream::Stream;
 use crate::config::Config;
-use crate::resp::Reply;
+use crate::resp::{MAX_REPLY_BYTES, Reply};
 
 const WAKER: Token = Token(usize::MAX);
 const READ_BYTES: usize = 128 << 10;
@@ -117,6 +117,7 @@ impl Seats {
 pub(super) struct Worker {
     pub(super) server: Arc<Server>,
     pub(super) max_string_bytes: Cell<usize>,
+    pub(super) max_reply_bytes: Cell<usize>,
     pub(super) meter: Meter,
     config: RefCell<(u64, Rc<Config>)>,
     poll: RefCell<Poll>,
@@ -142,6 +143,7 @@ pub(super) fn start(server: &Arc<Server>, index: usize) -> io::Result<(Arc<Mailb
             meter: Meter::new(&server),
             server,
             max_string_bytes: Cell::new(0),
+            max_reply_bytes: Cell::new(MAX_REPLY_BYTES),
             config: RefCell::new((u64::MAX, Rc::default())),
             poll: RefCell::new(poll),
             mailbox: own_mailbox,
@@ -166,6 +168,7 @@ impl Worker {
         if self.config.borrow().0 != version {
             let config = Rc::new(Config::clone(&self.server.config()));
             self.max_string_bytes.set(config.proto_max_bulk_len);
+            self.max_reply_bytes.set(super::limits::max_reply_bytes(&config));
             self.meter.configure(&self.server, &config);
             *self.config.borrow_mut() = (version, config);
         }

@@ -22,17 +22,6 @@ fn a_huge_negative_count_is_refused_and_a_huge_positive_one_is_bounded() {
 }
 
 #[test]
-fn one_value_cannot_be_multiplied_into_a_vast_reply() {
-    let server = Server::start();
-    let mut client = server.client();
-    client.check(&format!("HSET h f {}", "v".repeat(1 << 20)), 1);
-    for command in ["HMGET h", "HGETEX h EX 100 FIELDS 1000"] {
-        client.fails(&format!("{command}{}", " f".repeat(1000)), "repeated fields");
-    }
-    client.check("HTTL h FIELDS 1 f", [-1]);
-}
-
-#[test]
 fn random_picks_are_distinct_and_reach_every_member() {
     let server = Server::start();
     let mut client = server.client();

@@ -129,6 +129,7 @@ impl Waiter {
         txn.set_origin(self.client.id);
         let args: Vec<&[u8]> = self.args.iter().map(Vec::as_slice).collect();
         let mut reply = Reply::new(self.protocol);
+        reply.limit_to(worker.max_reply_bytes.get());
         let mut call = Call::new(&mut txn, self.queues[0].db, Keyed::unhashed(self.spec, &args));
         let outcome = call.run(self.handler, &mut reply);
         if call.block.is_none() {

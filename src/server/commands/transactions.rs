@@ -67,6 +67,10 @@ impl Queue {
         let all_args: Vec<&[u8]> = self.args.iter().map(|range| &self.text[range.clone()]).collect();
         reply.array(self.len());
         for Queued { command, args, hashes } in &self.commands {
+            // Past the limit the whole reply is lost, so only the commands that change something are left to run.
+            if !reply.admits_more() && command.spec.flags.contains(Flags::READONLY) {
+                continue;
+            }
             let (args, hashes) = (&all_args[args.clone()], &self.hashes[hashes.clone()]);
             let mut request = Request { worker, session, command, args, hashes, txn: Some(txn) };
             if let Err(refusal) = dispatch::execute(&mut request, reply) {

@@ -199,3 +199,67 @@ fn huge_counts_and_offsets_cost_nothing() {
         assert!(number(&mut client, "used_memory_rss") < before + 30 * MB, "{line}");
     }
 }
+
+#[test]
+fn no_request_builds_a_reply_past_the_limit() {
+    let (server, mut client, before) = loaded(&["--max-reply-size", "2mb"]);
+    let text = "v".repeat(10_000);
+    client.pipeline([format!("SET s {text}"), format!("HSET h f {text}"), format!("SADD set {text}")]);
+    client.pipeline([format!("RPUSH l{}", " s".repeat(20_000)), "XADD x 1 f v".into()]);
+    let many = |word: &str| format!(" {word}").repeat(20_000);
+    for line in [
+        format!("MGET{}", many("s")),
+        format!("MGET{}", many("big")),
+        format!("HMGET h{}", many("f")),
+        format!("HGETEX h EX 100 FIELDS 20000{}", many("f")),
+        "SRANDMEMBER set -20000".into(),
+        "SORT l BY nosort GET *".into(),
+        "SORT l BY * ALPHA".into(),
+        format!("SORT l BY nosort{} STORE sorted", many("GET no*")),
+        format!("EVAL 'return redis.call(\"MGET\", unpack(ARGV))' 0{}", " big".repeat(2000)),
+    ] {
+        assert!(client.run(&line).is_error("max-reply-size"), "{line:.40}");
+    }
+    for repeated in ["GET s", "LPOS l s COUNT 0", "COMMAND"] {
+        client.pipeline(["MULTI"].into_iter().chain([repeated; 300]).chain(["INCR ran"]));
+        client.fails("EXEC", "max-reply-size");
+    }
+    client.check("GET ran", "3");
+
+    let mut waiter = server.client();
+    waiter.send(&format!("XREAD BLOCK 0 STREAMS{}{}", " x".repeat(1000), " $".repeat(1000)));
+    client.await_info("blocked_clients", 1);
+    client.run(&format!("XADD x 2 f {text}"));
+    assert!(waiter.read().is_error("max-reply-size"));
+    assert!(number(&mut client, "used_memory_rss") < before + 50 * MB);
+}
+
+#[test]
+fn the_reply_limit_spares_one_long_string_and_a_long_pipeline() {
+    let (_server, mut client, _) = loaded(&["--max-reply-size", "1mb"]);
+    client.check("SETRANGE big 1999999 x", 2_000_000);
+    assert!(client.pipeline(["GET big"; 3]).iter().all(|reply| reply.bytes().len() == 2_000_000));
+}
+
+#[test]
+fn a_reply_past_the_hard_output_limit_is_not_finished() {
+    let (server, mut client, before) = loaded(&["--client-output-buffer-limit", "normal 2mb 0 0"]);
+    client.call(&["SET", "s", &"v".repeat(10_000)]);
+    assert!(server.client().try_call(&[&["MGET"], &["s"; 40_000][..]].concat()).is_err());
+    client.await_info("client_output_buffer_limit_disconnections", 1);
+    assert!(number(&mut client, "used_memory_rss") < before + 50 * MB);
+}
+
+#[test]
+fn a_long_request_behind_a_blocked_one_is_not_parsed_after_every_read() {
+    const ARGS: usize = 4_000_000;
+    let (server, mut client, before) = loaded(&[]);
+    let (mut blocked, sent) = (server.client(), number(&mut client, "total_net_input_bytes"));
+    blocked.send("BLPOP list 0");
+    let endless = format!("*{}\r\n{}", ARGS + 1, "$0\r\n\r\n".repeat(ARGS));
+    blocked.stream().write_all(endless.as_bytes()).unwrap();
+    eventually("all has arrived", || {
+        number(&mut client, "total_net_input_bytes") > sent + endless.len() as u64
+    });
+    assert!(number(&mut client, "used_memory_rss") < before + 4 * endless.len() as u64);
+}
