@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::args::{at_least, multi_pop_options, timeout_seconds};
 use super::lists::push_event;
 use super::{Call, Family, Handler, Keys, Outcome, Refusal, commands, is};
-use crate::keyspace::{Event, EventClass};
+use crate::keyspace::{Edit, Event, EventClass};
 use crate::resp::Reply;
 use crate::value::{End, Kind, List};
 
@@ -130,21 +130,32 @@ fn blmpop(call: &mut Call, reply: &mut Reply) -> Outcome {
 /// Returns whether there was an element to move.
 fn lmove(call: &mut Call, reply: &mut Reply, (from, to): (End, End)) -> Outcome<bool> {
     let outermost = |list: &List| list.get(list.span(from, 1).start).map(|element| element.to_vec());
-    let Some(element) = call.write(1).collection::<List>()?.and_then(|list| outermost(&list)) else {
-        reply.null();
-        return Ok(false);
-    };
     // The push comes first, so that rotating a list of one keeps its key and deadline.
-    call.write(2).modify(|list: &mut List, edit| {
-        list.push(to, &element);
+    let push = |list: &mut List, edit: &mut Edit, element: &[u8]| {
+        list.push(to, element);
         edit.raise(push_event(to));
-    })?;
-    call.write(1).modify(|list: &mut List, edit| {
+    };
+    let pop = |list: &mut List, edit: &mut Edit| {
         list.trim(from, 1);
         edit.raise(pop_event(from));
-    })?;
-    reply.bulk(element);
-    Ok(true)
+    };
+    let element = if call.args[1] == call.args[2] {
+        call.write(1).modify(|list, edit| {
+            outermost(list).inspect(|element| {
+                push(list, edit, element);
+                pop(list, edit);
+            })
+        })?
+    } else {
+        let element = call.write(1).collection::<List>()?.and_then(|list| outermost(&list));
+        if let Some(element) = &element {
+            call.write(2).modify(|list, edit| push(list, edit, element))?;
+            call.write(1).modify(pop)?;
+        }
+        element
+    };
+    reply.bulk_or_null(element.as_ref());
+    Ok(element.is_some())
 }
 
 fn blocking_move(call: &mut Call, reply: &mut Reply, (from, to): (End, End)) -> Outcome {

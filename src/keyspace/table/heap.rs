@@ -20,6 +20,9 @@ const SIZES: [u16; 52] = [
 ];
 pub(crate) const MAX_ENTRY_BYTES: usize = SIZES[SIZES.len() - 1] as usize;
 
+/// Up to this size an entry's first line is most of it, so only that is prefetched.
+pub(super) const LARGE_ENTRY_BYTES: usize = 96;
+
 /// The smallest class for each size, in units of [`ALIGN`].
 const CLASS_FOR_SIZE: [u8; MAX_ENTRY_BYTES / ALIGN + 1] = {
     let mut classes = [0; MAX_ENTRY_BYTES / ALIGN + 1];
@@ -196,7 +199,20 @@ impl Heap {
             class_state.open.pop();
         }
         self.live_bytes += class.slot_bytes();
+        if class.slot_bytes() > LARGE_ENTRY_BYTES {
+            self.prefetch_next_slot(class);
+        }
         handle
+    }
+
+    /// A collection that grows or shrinks moves between classes, and would wait for a cold slot each time.
+    #[inline(never)]
+    fn prefetch_next_slot(&self, class: Class) {
+        if let Some(&page) = self.classes[usize::from(class.0)].open.last() {
+            let state = &self.states[page as usize];
+            let offset = if state.first_free == END_OF_LIST { state.untouched } else { state.first_free };
+            prefetch_bytes(&self.slot(Handle::new(page as usize, offset.into()))[..class.slot_bytes()]);
+        }
     }
 
     #[inline]

@@ -27,7 +27,7 @@ use debt::Debt;
 pub(crate) use entry::{Entry, Field, Payload};
 use entry::{Header, LONG_KEY, PREFIX_BYTES, Spill};
 pub(crate) use heap::MAX_ENTRY_BYTES;
-use heap::{Class, Handle, Heap};
+use heap::{Class, Handle, Heap, LARGE_ENTRY_BYTES};
 use minima::Minima;
 #[cfg(feature = "server")]
 pub(super) use position::Position;
@@ -191,8 +191,6 @@ impl Table {
     /// Returns whether the value is spilled, and so worth [`Table::prefetch_object`].
     #[inline]
     pub(crate) fn prefetch_entry(&self, hash: u64) -> bool {
-        /// While entries average less, the first line is most of each, and their sizes are not looked up.
-        const LARGE_ENTRY_BYTES: usize = 96;
         let Some((_, segment)) = self.segment_for(hash) else { return false };
         let home = segment.home(hash);
         let bucket = segment.bucket(home);
