@@ -3,7 +3,6 @@
 //! Nothing here removes anything, so it serves a replica as it does a primary whose sweep is behind.
 
 use super::{Field, Hash};
-use crate::value::Collection;
 
 #[derive(Clone, Copy)]
 pub(crate) struct LiveHash<'a> {
@@ -26,10 +25,6 @@ impl<'a> LiveHash<'a> {
             }
             Hash::Large(fields) => fields.table.len() - fields.deadlines.count_before(self.now),
         }
-    }
-
-    pub(crate) fn heap_bytes(self) -> usize {
-        self.hash.heap_bytes()
     }
 
     /// Whether every field is dead, in constant time.
