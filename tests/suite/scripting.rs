@@ -37,6 +37,20 @@ fn only_scripts_that_were_never_loaded_are_evicted() {
 }
 
 #[test]
+fn every_thread_shares_the_cache() {
+    let server = Server::with(&["--threads", "3", "--lua-memory-limit", "1mb"]);
+    let mut clients = [(); 3].map(|()| server.client());
+    // Together these are far beyond the limit, so each thread must also let go of flushed code.
+    for round in 0..30 {
+        let source = format!("return #'{}'", "x".repeat(100_000 + round));
+        let call = format!("EVALSHA {} 0", clients[0].call(&["SCRIPT", "LOAD", &source]).text());
+        clients.iter_mut().for_each(|client| client.check(&call, 100_000 + round as i64));
+        clients[1].ok("SCRIPT FLUSH");
+        clients.iter_mut().for_each(|client| client.fails(&call, "NOSCRIPT"));
+    }
+}
+
+#[test]
 fn a_script_sees_one_instant() {
     let server = Server::start();
     let mut client = server.client();

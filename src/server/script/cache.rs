@@ -1,11 +1,9 @@
-//! Compiled scripts, by the SHA-1 of their source.
+//! The scripts that all threads share, by the SHA-1 of their source.
 //!
 //! A script from SCRIPT LOAD stays until SCRIPT FLUSH. One that only EVAL has brought may be evicted, least
 //! recently used first, because some clients write their arguments into the source.
 
 use std::collections::HashMap;
-
-use mlua::Function;
 
 use super::shebang::Flags;
 
@@ -37,7 +35,11 @@ impl Digest {
 pub(super) struct Script {
     pub(super) source: Box<[u8]>,
     pub(super) flags: Flags,
-    pub(super) function: Function,
+}
+
+/// The bytes that a script counts for.
+pub(super) fn weight(source: &[u8]) -> usize {
+    source.len() + size_of::<(Digest, Cached)>()
 }
 
 struct Cached {
@@ -50,7 +52,7 @@ pub(super) struct Cache {
     scripts: HashMap<Digest, Cached>,
     evictable: Vec<Digest>,
     uses: u64,
-    source_bytes: usize,
+    weight: usize,
 }
 
 impl Cache {
@@ -58,8 +60,12 @@ impl Cache {
         self.scripts.len()
     }
 
-    pub(super) fn source_bytes(&self) -> usize {
-        self.source_bytes
+    pub(super) fn weight(&self) -> usize {
+        self.weight
+    }
+
+    pub(super) fn peek(&self, digest: &Digest) -> Option<&Script> {
+        self.scripts.get(digest).map(|cached| &cached.script)
     }
 
     /// Counts as a use.
@@ -75,7 +81,7 @@ impl Cache {
         if self.evictable.len() == MAX_EVICTABLE_SCRIPTS {
             self.evict();
         }
-        self.source_bytes += script.source.len();
+        self.weight += weight(&script.source);
         self.scripts.insert(digest, Cached { script, last_use: self.uses });
         self.evictable.push(digest);
     }
@@ -88,6 +94,6 @@ impl Cache {
     pub(super) fn evict(&mut self) -> bool {
         let oldest = (0..self.evictable.len()).min_by_key(|&at| self.scripts[&self.evictable[at]].last_use);
         let evicted = oldest.and_then(|at| self.scripts.remove(&self.evictable.swap_remove(at)));
-        evicted.inspect(|evicted| self.source_bytes -= evicted.script.source.len()).is_some()
+        evicted.inspect(|evicted| self.weight -= weight(&evicted.script.source)).is_some()
     }
 }

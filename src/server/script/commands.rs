@@ -1,7 +1,7 @@
 //! EVAL, EVALSHA, their read-only forms, and SCRIPT.
 
 use super::busy::{self, Timer};
-use super::cache::Digest;
+use super::cache::{Cache, Digest};
 use super::engine::{Engine, Invocation};
 use super::host::ScriptHost;
 use super::shebang::Flags;
@@ -48,9 +48,10 @@ fn evaluate(request: &mut Request, digest: Option<Digest>, imposed: Flags, reply
     };
     let memory_limit_bytes = config.lua_memory_limit;
     request.in_transaction(&Claim::exclusive(), |session, txn| {
-        worker.server.scripts.with_engine(|engine| {
-            let digest = digest.map_or_else(|| engine.load(args[1], memory_limit_bytes), Ok)?;
-            let declared = engine.cache.get(&digest).ok_or(NO_SCRIPT)?.flags;
+        worker.server.scripts.with_engine(|engine, cache| {
+            let digest = digest.map_or_else(|| engine.load(cache, args[1], memory_limit_bytes), Ok)?;
+            let script = cache.get(&digest).ok_or(NO_SCRIPT)?;
+            let declared = script.flags;
             if declared.contains(Flags::DECLARED) && !declared.contains(imposed) {
                 return Err(Refusal::new("ERR Can not execute a script with write flag using *_ro command."));
             }
@@ -65,8 +66,11 @@ fn evaluate(request: &mut Request, digest: Option<Digest>, imposed: Flags, reply
                 slots: Slots::None,
             };
             host.admit_script()?;
-            let outcome =
-                engine.run(&Invocation { digest, keys, arguments, memory_limit_bytes }, &mut host, reply);
+            let outcome = engine.run(
+                &Invocation { digest, script, keys, arguments, memory_limit_bytes },
+                &mut host,
+                reply,
+            );
             host.session.db = db;
             outcome
         })
@@ -84,17 +88,17 @@ fn room(request: &Request, imposed: Flags, policy: EvictionPolicy) -> Room {
     }
 }
 
-fn with_engine(request: &mut Request, work: impl FnOnce(&mut Engine) -> Outcome) -> Outcome {
+fn with_engine(request: &mut Request, work: impl FnOnce(&mut Engine, &mut Cache) -> Outcome) -> Outcome {
     let scripts = &request.server().scripts;
     request.in_transaction(&Claim::exclusive(), |_, _| scripts.with_engine(work))
 }
 
 fn exists(request: &mut Request, reply: &mut Reply) -> Outcome {
     let names = &request.args[2..];
-    with_engine(request, |engine| {
+    with_engine(request, |_, cache| {
         reply.array(names.len());
         for name in names {
-            reply.flag(Digest::parse(name).is_some_and(|digest| engine.cache.get(&digest).is_some()));
+            reply.flag(Digest::parse(name).is_some_and(|digest| cache.peek(&digest).is_some()));
         }
         Ok(())
     })
@@ -106,8 +110,8 @@ fn flush(request: &mut Request, reply: &mut Reply) -> Outcome {
         [mode] if is(mode, "sync") || is(mode, "async") => {}
         _ => return Err(Refusal::new("ERR SCRIPT FLUSH only support SYNC|ASYNC option")),
     }
-    with_engine(request, |engine| {
-        *engine = Engine::new();
+    with_engine(request, |engine, cache| {
+        (*engine, *cache) = (Engine::new(), Cache::default());
         reply.ok();
         Ok(())
     })
@@ -125,9 +129,9 @@ fn kill(request: &mut Request, reply: &mut Reply) -> Outcome {
 
 fn load(request: &mut Request, reply: &mut Reply) -> Outcome {
     let (source, memory_limit_bytes) = (request.args[2], request.config().lua_memory_limit);
-    with_engine(request, |engine| {
-        let digest = engine.load(source, memory_limit_bytes)?;
-        engine.cache.pin(&digest);
+    with_engine(request, |engine, cache| {
+        let digest = engine.load(cache, source, memory_limit_bytes)?;
+        cache.pin(&digest);
         reply.bulk(digest.hex());
         Ok(())
     })
@@ -135,8 +139,8 @@ fn load(request: &mut Request, reply: &mut Reply) -> Outcome {
 
 fn show(request: &mut Request, reply: &mut Reply) -> Outcome {
     let digest = Digest::parse(request.args[2]).ok_or(NO_SCRIPT)?;
-    with_engine(request, |engine| {
-        reply.bulk(&engine.cache.get(&digest).ok_or(NO_SCRIPT)?.source);
+    with_engine(request, |_, cache| {
+        reply.bulk(&cache.get(&digest).ok_or(NO_SCRIPT)?.source);
         Ok(())
     })
 }

@@ -1,7 +1,8 @@
 //! Lua 5.1 scripts.
 //!
-//! There is one interpreter. It is used only inside an exclusive transaction, which is what makes a script atomic
-//! whatever keys it touches, and means that nobody ever waits for the interpreter's own lock.
+//! Each request thread has an interpreter, and all share one cache of sources. Both are used only inside an
+//! exclusive transaction, which makes a script atomic whatever keys it touches, and means that nobody ever waits
+//! for the cache's lock.
 //!
 //! [`commands`] admits a script and [`host`] runs the commands that it calls. [`engine`] and the rest know Lua
 //! and the wire format, but nothing of the server.
@@ -20,10 +21,12 @@ mod sandbox;
 mod shebang;
 mod to_resp;
 
+use std::cell::RefCell;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
+use self::cache::Cache;
 use self::engine::Engine;
 
 /// The deepest nesting of tables that is converted to or from any format. Conversion recurses.
@@ -31,25 +34,34 @@ const MAX_NESTING: usize = 1_000;
 /// The stack of a thread that runs scripts: room for [`MAX_NESTING`] below Lua's 200 nested calls, unoptimised.
 pub(super) const STACK_BYTES: usize = 16 << 20;
 
+thread_local! {
+    /// Made when first needed. One that could move between threads would take a lock for every value it handles.
+    static ENGINE: RefCell<Option<Engine>> = const { RefCell::new(None) };
+}
+
 #[derive(Default)]
 pub(super) struct Scripts {
-    /// Made when first needed.
-    engine: Mutex<Option<Engine>>,
+    cache: Mutex<Cache>,
     overdue: Mutex<Option<busy::Overdue>>,
-    /// Copied from the engine, so that INFO need not wait for a script.
+    /// These are kept apart, so that INFO need not wait for a script.
     cached: AtomicUsize,
     used_bytes: AtomicUsize,
 }
 
 impl Scripts {
     /// Call only inside an exclusive transaction.
-    fn with_engine<R>(&self, work: impl FnOnce(&mut Engine) -> R) -> R {
-        let mut engine = self.engine.lock();
-        let engine = engine.get_or_insert_with(Engine::new);
-        let result = work(engine);
-        self.cached.store(engine.cache.len(), Relaxed);
-        self.used_bytes.store(engine.used_bytes(), Relaxed);
-        result
+    fn with_engine<R>(&self, work: impl FnOnce(&mut Engine, &mut Cache) -> R) -> R {
+        let mut cache = self.cache.lock();
+        ENGINE.with_borrow_mut(|engine| {
+            let used_before = engine.as_ref().map_or(0, Engine::used_bytes);
+            let engine = engine.get_or_insert_with(Engine::new);
+            engine.follow(&cache);
+            let result = work(engine, &mut cache);
+            self.cached.store(cache.len(), Relaxed);
+            self.used_bytes
+                .store(self.used_bytes().saturating_sub(used_before) + engine.used_bytes(), Relaxed);
+            result
+        })
     }
 
     pub(super) fn cached(&self) -> usize {

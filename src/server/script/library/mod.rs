@@ -39,7 +39,7 @@ impl<'a> Library<'a> {
     fn define<R: IntoLuaMulti>(
         &self,
         name: &str,
-        body: impl Fn(&Arguments) -> Result<R> + Send + 'static,
+        body: impl Fn(&Arguments) -> Result<R> + 'static,
     ) -> Result<()> {
         let function = self.lua.create_function(move |lua, values: MultiValue| {
             body(&Arguments { lua, values: values.into_vec() })

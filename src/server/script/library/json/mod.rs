@@ -5,11 +5,11 @@
 mod decode;
 mod encode;
 
+use std::cell::Cell;
 use std::ops::RangeInclusive;
-use std::sync::Arc;
+use std::rc::Rc;
 
 use mlua::{IntoLua, Lua, Result, Table, Value};
-use parking_lot::Mutex;
 
 use super::{Arguments, Library};
 use crate::server::script::MAX_NESTING;
@@ -86,23 +86,22 @@ const METHODS: [(&str, Method); 9] = [
     }),
 ];
 
-fn instance(lua: &Lua, own_settings: Option<Arc<Mutex<JsonSettings>>>) -> Result<Table> {
+fn instance(lua: &Lua, own_settings: Option<Rc<Cell<JsonSettings>>>) -> Result<Table> {
     let library = Library::new(lua)?;
     library.table.raw_set("_NAME", "cjson")?;
     library.table.raw_set("_VERSION", "2.1.0")?;
     library.table.raw_set("null", Value::NULL)?;
-    library.define("new", |args| instance(args.lua, Some(Arc::default())))?;
+    library.define("new", |args| instance(args.lua, Some(Rc::default())))?;
     for (name, method) in METHODS {
         let own_settings = own_settings.clone();
         library.define(name, move |args| {
-            let results = if let Some(settings) = &own_settings {
-                method(args, &mut settings.lock())?
-            } else {
-                let mut settings = RUN.with(|run| run.json);
-                let results = method(args, &mut settings)?;
-                RUN.with(|run| run.json = settings);
-                results
-            };
+            let mut settings =
+                own_settings.as_ref().map_or_else(|| RUN.with(|run| run.json), |own| own.get());
+            let results = method(args, &mut settings)?;
+            match &own_settings {
+                Some(own) => own.set(settings),
+                None => RUN.with(|run| run.json = settings),
+            }
             Ok(mlua::MultiValue::from_vec(results))
         })?;
     }
