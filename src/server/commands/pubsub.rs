@@ -74,10 +74,7 @@ fn spublish(request: &mut Request, reply: &mut Reply) -> Outcome {
 
 fn names(topic: Topic, request: &mut Request, reply: &mut Reply) -> Outcome {
     if request.args.len() > 3 {
-        let subcommand = Refusal::echo(request.args[1]);
-        return Err(Refusal::err(format_args!(
-            "unknown subcommand or wrong number of arguments for '{subcommand}'. Try PUBSUB HELP."
-        )));
+        return Err(Refusal::subcommand_syntax(request.args));
     }
     let glob = request.args_from(2).next().map(pattern).transpose()?;
     let mut names = request.server().audience.pubsub.names(topic);

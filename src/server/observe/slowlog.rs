@@ -89,7 +89,7 @@ fn get(request: &mut Request, reply: &mut Reply) -> Outcome {
         [count] => parse_i64(count)
             .filter(|&count| count >= -1)
             .ok_or(Refusal::new("ERR count should be greater than or equal to -1"))?,
-        _ => return Err(Refusal::arity("slowlog|get")),
+        _ => return Err(Refusal::subcommand_syntax(request.args)),
     };
     let log = request.server().observed.slowlog.0.lock();
     let entries = log.newest_first.iter().take(count.try_into().unwrap_or(usize::MAX));
