@@ -10,6 +10,8 @@ mod command;
 pub mod config;
 mod error;
 #[cfg(all(test, feature = "server"))]
+mod fuzzing;
+#[cfg(all(test, feature = "server"))]
 mod generated_docs;
 mod keyspace;
 #[cfg(feature = "server")]

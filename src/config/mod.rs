@@ -7,6 +7,8 @@
 mod compound;
 mod docs;
 mod foreign;
+#[cfg(test)]
+mod fuzz_tests;
 mod load;
 pub mod logging;
 mod rewrite;

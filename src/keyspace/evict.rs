@@ -12,8 +12,9 @@ use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::shard::Shard;
+use super::shard::{REPORT_STEP_BYTES, Shard};
 use super::table::{Place, Table};
+use super::whole::weighted_choice;
 use super::{Deadline, Engine, Entry, Event, Modes, Patience, Tick, Txn, UnixMs};
 
 /// How long one call makes room before it lets its thread serve others.
@@ -23,6 +24,8 @@ const SAMPLE: usize = 96;
 const HISTORY: usize = 256;
 /// Older ranks say little about the keys that are there now.
 const HISTORY_LIFE: Duration = Duration::from_millis(100);
+/// A table can address 32 GiB of pages. The rest is for their free room, and for the writes under way.
+const FULL_TABLE_BYTES: usize = 24 << 30;
 
 /// Which keys go when the memory limit is reached. Dead keys always go first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -132,7 +135,12 @@ pub(crate) struct Memory {
     used: CachePadded<AtomicUsize>,
     /// The most that `used` has been. It changes seldom, so the hot paths can read it.
     peak: AtomicUsize,
-    limit: AtomicUsize,
+    /// The least `used` that is too much.
+    excess_from: AtomicUsize,
+    /// After the limit was lowered, the least that a write has found in use.
+    low_water: AtomicUsize,
+    /// Tests lower it.
+    pub(super) full_table_bytes: usize,
     policy: AtomicU8,
     /// Keys sampled for each one evicted are twice this.
     pub(crate) samples: AtomicU32,
@@ -147,7 +155,9 @@ impl Memory {
         Memory {
             used: CachePadded::default(),
             peak: AtomicUsize::new(0),
-            limit: AtomicUsize::new(usize::MAX),
+            excess_from: AtomicUsize::new(usize::MAX),
+            low_water: AtomicUsize::new(0),
+            full_table_bytes: FULL_TABLE_BYTES,
             policy: AtomicU8::new(EvictionPolicy::NoEviction as u8),
             samples: AtomicU32::new(5),
             lfu_log_factor: AtomicU32::new(10),
@@ -184,8 +194,27 @@ impl Memory {
 
     #[inline(always)]
     pub(crate) fn is_over_limit(&self) -> bool {
-        let limit = self.limit.load(Relaxed);
-        limit != usize::MAX && self.is_above(limit)
+        let excess_from = self.excess_from.load(Relaxed);
+        excess_from != usize::MAX && self.used() >= excess_from
+    }
+
+    /// Takes in a table's change. One that grows too large to address brings the limit down to what is in use.
+    pub(super) fn account_for(&self, table: &mut Table) {
+        let change = table.take_unreported_bytes();
+        self.add(change);
+        if change > 0
+            && table.entry_bytes() > self.full_table_bytes
+            && self.excess_from.fetch_min(self.used(), Relaxed) == usize::MAX
+        {
+            tracing::warn!("A shard is full, so memory is limited to what is in use. Set more shards");
+        }
+    }
+
+    /// Whether memory has fallen since a write last asked. On the way down to a lowered limit that is enough, or
+    /// every write would wait for the whole way.
+    fn is_ebbing(&self) -> bool {
+        let used = self.used();
+        self.policy() != EvictionPolicy::NoEviction && used < self.low_water.fetch_min(used, Relaxed)
     }
 
     pub(crate) fn policy(&self) -> EvictionPolicy {
@@ -200,17 +229,28 @@ impl Engine {
             self.switch(Modes::TRACK_RECENCY, true);
         }
         self.memory.policy.store(policy as u8, Relaxed);
-        self.memory.limit.store(bytes.unwrap_or(usize::MAX), Relaxed);
+        // Allows for what one table has not yet reported, so that a tiny limit holds too.
+        let excess_from = bytes.map_or(usize::MAX, |bytes| bytes.saturating_sub(REPORT_STEP_BYTES));
+        if excess_from < self.memory.excess_from.swap(excess_from, Relaxed) {
+            self.memory.low_water.store(self.memory.used(), Relaxed);
+        }
     }
 
     /// Comes before a write that may need memory, with no lock held.
     #[inline(always)]
     pub(crate) fn make_room(&self) -> Room {
-        if self.memory.is_over_limit() { self.make_room_for_a_turn() } else { Room::Enough }
+        if !self.memory.is_over_limit() {
+            return Room::Enough;
+        }
+        match self.make_room_for_a_turn() {
+            Room::Pending if self.memory.is_ebbing() => Room::Enough,
+            room => room,
+        }
     }
 
+    /// Works towards the limit for about [`TURN`].
     #[cold]
-    fn make_room_for_a_turn(&self) -> Room {
+    pub(crate) fn make_room_for_a_turn(&self) -> Room {
         let (start, policy) = (Tick::now(), self.memory.policy());
         let (mut shard, mut barren_shards) = (0, 0);
         while self.memory.is_over_limit() && !self.modes().intersects(Modes::HOLDING) {
@@ -282,9 +322,8 @@ impl Txn<'_> {
                 table.len() - usize::from(feed.is_some())
             }
         };
-        let dbs: SmallVec<[usize; 16]> =
-            (0..shard.tables.len()).filter(|&db| eligible(&shard.tables[db]) > 0).collect();
-        let Some(db) = fastrand::choice(dbs) else { return false };
+        let counts: SmallVec<[usize; 16]> = shard.tables.iter().map(eligible).collect();
+        let Some(db) = weighted_choice(&counts) else { return false };
         let (table, ledger) = shard.table(engine, db);
 
         let mut sample = SmallVec::<[(i64, Place); SAMPLE]>::new();
@@ -321,7 +360,7 @@ impl super::changes::Scope<'_> {
         if !self.modes.intersects(Modes::HOLDING) {
             ledger.evicted += 1;
             self.remove(table, ledger, db, place, Event::EVICTED);
-            self.engine.memory.add(table.take_unreported_bytes(0));
+            self.engine.memory.account_for(table);
         }
     }
 }

@@ -40,6 +40,8 @@ mod threads;
 #[cfg(test)]
 mod transcript;
 mod txn;
+#[cfg(test)]
+mod upkeep_tests;
 mod whole;
 
 #[cfg(feature = "server")]

@@ -197,15 +197,7 @@ impl Trial {
     }
 
     fn check_invariants(&self) {
-        for index in 0..self.engine.shards() {
-            for table in &self.engine.locks.inspect(index).tables {
-                table.check_invariants();
-                assert!(
-                    self.engine.schedule.due(index) <= table.earliest_bound(),
-                    "the coordinator would oversleep"
-                );
-            }
-        }
+        self.engine.lock(&Claim::exclusive()).check_invariants();
         assert_eq!(self.engine.stats().keys, self.model.len());
     }
 }

@@ -4,7 +4,7 @@ use super::table::Table;
 use super::{DbIndex, Deadline, Engine, ExpiryStats};
 
 /// Memory is reported in steps of this, so that threads seldom write the one shared counter.
-const REPORT_STEP_BYTES: usize = 4 << 10;
+pub(super) const REPORT_STEP_BYTES: usize = 4 << 10;
 
 /// The hot fields come first, to share the lock's cache line.
 #[repr(C)]
@@ -24,6 +24,8 @@ pub(super) struct Ledger {
     pub(super) misses: u64,
     pub(super) index: usize,
     pub(super) evicted: u64,
+    /// `changes` when there was last nothing to tidy.
+    pub(super) tidy_at: u64,
     pub(super) expiry: ExpiryStats,
 }
 
@@ -37,6 +39,7 @@ impl Shard {
             misses: 0,
             index,
             evicted: 0,
+            tidy_at: 0,
             expiry,
         };
         Shard { tables: Vec::new(), ledger }
@@ -63,7 +66,7 @@ impl Shard {
     /// Publishes the exact bound and memory, after work that may have raised the one or lowered the other.
     pub(super) fn publish(&mut self, engine: &Engine) {
         for (db, table) in self.tables.iter_mut().enumerate() {
-            engine.memory.add(table.take_unreported_bytes(0));
+            engine.memory.account_for(table);
             if table.relaid {
                 engine.point_signposts(db, self.ledger.index, table);
             }
@@ -76,7 +79,11 @@ impl Ledger {
     /// Publishes what a write to `table` may have changed, if it matters yet.
     #[inline(always)]
     pub(super) fn settle(&mut self, engine: &Engine, table: &mut Table) {
-        engine.memory.add(table.take_unreported_bytes(REPORT_STEP_BYTES));
+        let change = table.unreported_bytes();
+        // At the limit, the room that a removal makes must count for the very next write.
+        if change.unsigned_abs() >= REPORT_STEP_BYTES || change < 0 && engine.memory.is_over_limit() {
+            engine.memory.account_for(table);
+        }
         if table.earliest_bound() < self.published_due {
             self.publish_due(engine, table.earliest_bound());
         }

@@ -62,6 +62,9 @@ impl Txn<'_> {
 pub(super) struct Sweeper {
     /// Where the next pass starts, so that a cycle cut short is unfair to no shard.
     next_shard: usize,
+    /// The same for tidying, and how many shards in a row have needed none. A round may take several turns.
+    next_to_tidy: usize,
+    tidy_in_a_row: usize,
     /// Work that it may still do before it must sleep.
     allowance: Duration,
     /// `None` when a caller sweeps, whose only limit is the time that it gave.
@@ -70,7 +73,7 @@ pub(super) struct Sweeper {
 
 impl Sweeper {
     pub(super) fn starting_at(next_shard: usize) -> Sweeper {
-        Sweeper { next_shard, ..Sweeper::default() }
+        Sweeper { next_shard, next_to_tidy: next_shard, ..Sweeper::default() }
     }
 
     /// Sweeps `home`, and other shards while none of those is due, until nothing is due or `time` is up.
@@ -111,18 +114,20 @@ impl Sweeper {
         /// Idle pages kept for the next writes.
         const RESERVE_BYTES: usize = 1 << 20;
         let start = Tick::now();
-        let mut tidy_in_a_row = 0;
-        while tidy_in_a_row < engine.shards() && start.elapsed() < time {
-            let shard = self.next_shard % engine.shards();
-            self.next_shard = shard + 1;
-            tidy_in_a_row = if self.paced(|| tidy_shard(engine, shard)) { 0 } else { tidy_in_a_row + 1 };
+        while self.tidy_in_a_row < engine.shards() && start.elapsed() < time {
+            let shard = self.next_to_tidy;
+            self.next_to_tidy = (shard + 1) % engine.shards();
+            let worked = self.paced(|| tidy_shard(engine, shard));
+            self.tidy_in_a_row = if worked { 0 } else { self.tidy_in_a_row + 1 };
         }
         while self.paced(|| raw::release_idle_pages(RESERVE_BYTES + engine.memory.used() / 64)) {
             if start.elapsed() >= 2 * time {
                 return false;
             }
         }
-        tidy_in_a_row == engine.shards()
+        let done = self.tidy_in_a_row == engine.shards();
+        self.tidy_in_a_row %= engine.shards();
+        done
     }
 
     /// Does one slice of work, then sleeps if the budget says so.
@@ -153,8 +158,14 @@ impl Sweeper {
 /// Returns whether there was anything to do.
 fn tidy_shard(engine: &Engine, index: usize) -> bool {
     let Some(mut shard) = engine.locks.try_inspect(index) else { return false };
+    if shard.ledger.tidy_at == shard.ledger.changes {
+        return false;
+    }
     let worked = shard.tables.iter_mut().any(|table| table.tidy());
     shard.publish(engine);
+    if !worked {
+        shard.ledger.tidy_at = shard.ledger.changes;
+    }
     worked
 }
 

@@ -34,6 +34,12 @@ impl Cursor {
     }
 }
 
+/// A random index, each as likely as its count is large. `None` if all are zero.
+pub(super) fn weighted_choice(counts: &[usize]) -> Option<usize> {
+    let mut rank = fastrand::choice(0..counts.iter().sum())?;
+    counts.iter().position(|&count| rank.checked_sub(count).map(|rest| rank = rest).is_none())
+}
+
 impl Txn<'_> {
     /// Counts dead keys that are not yet removed, as Redis does.
     pub(crate) fn len(&mut self, db: DbIndex) -> usize {
@@ -113,9 +119,7 @@ impl Txn<'_> {
         const RUN: usize = 16;
         let mut lens = self.lens(db);
         for _ in 0..TRIES {
-            let mut rank = fastrand::choice(0..lens.iter().sum())?;
-            let index =
-                lens.iter().position(|&len| rank.checked_sub(len).map(|rest| rank = rest).is_none())?;
+            let index = weighted_choice(&lens)?;
             let (scope, shard) = self.shard(index);
             let (table, ledger) = shard.table(scope.engine, db);
             let run: SmallVec<[Place; RUN]> = table.places_from_random(fastrand::u64(..)).take(RUN).collect();
@@ -133,6 +137,18 @@ impl Txn<'_> {
             cursor = next;
         }
         found
+    }
+
+    /// Visits every key of every database, and panics at the first broken invariant.
+    #[cfg(any(test, feature = "server"))]
+    pub(crate) fn check_invariants(&mut self) {
+        self.each_shard(|scope, Shard { tables, ledger }| {
+            for table in tables {
+                table.check_invariants();
+                let known = scope.engine.schedule.due(ledger.index);
+                assert!(known <= table.earliest_bound(), "the coordinator would oversleep");
+            }
+        });
     }
 
     /// Empties databases. Their memory is freed after the locks are released, by this thread or another.

@@ -5,6 +5,9 @@ mod cluster;
 mod collections;
 mod expiry_cases;
 mod expiry_feed;
+mod fuzz;
+#[path = "../../src/fuzzing.rs"]
+mod fuzzing;
 mod library;
 mod measure;
 mod operations;

@@ -10,6 +10,8 @@ mod debt;
 mod entry;
 mod heap;
 mod index;
+#[cfg(any(test, feature = "server"))]
+mod invariants;
 mod minima;
 #[cfg(feature = "server")]
 mod position;
@@ -131,13 +133,19 @@ impl Table {
         self.heap.live_bytes() + self.spill_bytes + self.segments.len().saturating_sub(1) * Segment::BYTES
     }
 
-    /// The change in its memory since it last gave one, or zero while that is below `step`.
+    /// The part of that which is on its pages.
+    pub(crate) fn entry_bytes(&self) -> usize {
+        self.heap.live_bytes()
+    }
+
+    /// The change in its memory since it last reported one.
     #[inline(always)]
-    pub(crate) fn take_unreported_bytes(&mut self, step: usize) -> isize {
-        let change = self.used_bytes().wrapping_sub(self.reported_bytes) as isize;
-        if change.unsigned_abs() < step {
-            return 0;
-        }
+    pub(crate) fn unreported_bytes(&self) -> isize {
+        self.used_bytes().wrapping_sub(self.reported_bytes) as isize
+    }
+
+    pub(crate) fn take_unreported_bytes(&mut self) -> isize {
+        let change = self.unreported_bytes();
         self.reported_bytes = self.used_bytes();
         change
     }

@@ -4,6 +4,7 @@ use clap::{Args, Command, FromArgMatches, ValueEnum};
 
 use super::plan::KeyNames;
 use super::*;
+use crate::fuzzing;
 
 pub(in crate::measure) fn plan(arguments: &str) -> Result<Plan> {
     let command = WorkloadOptions::augment_args(Command::new("plan").no_binary_name(true));
@@ -11,7 +12,7 @@ pub(in crate::measure) fn plan(arguments: &str) -> Result<Plan> {
     options.plan("k", &|name| name.ends_with(b"0"))
 }
 
-fn plan_of_trace(text: &str, arguments: &str) -> Result<Plan> {
+fn plan_of_trace(text: impl AsRef<[u8]>, arguments: &str) -> Result<Plan> {
     let file = tempfile::NamedTempFile::new()?;
     std::fs::write(&file, text)?;
     plan(&format!("--trace {} {arguments}", file.path().display()))
@@ -99,4 +100,27 @@ fn a_workload_too_large_to_hold_is_refused() {
     assert!(plan("--rate 10000000 --patience 100").unwrap_err().to_string().contains("lower --rate"));
     let huge: String = (0..1100).map(|key| format!("0,{key},9,16000000,1,set,1\n")).collect();
     assert!(format!("{:#}", plan_of_trace(&huge, "--seed 1").unwrap_err()).contains("the limit is 16 GiB"));
+}
+
+#[test]
+fn a_damaged_trace_is_refused_in_plain_text_or_gives_a_sound_plan() {
+    let mut planned = 0;
+    for mut rng in fuzzing::rounds(1500) {
+        let mut text = Vec::from("5,a,9,5,1,set,2\n5,b,1,6,1,add,0\n7,a,9,7,2,incr,0\n6,b,9,0,1,delete,9\n");
+        fuzzing::mutate(&mut text, &mut rng);
+        let options =
+            ["--seed 1", "--speed 0.001", "--speed 1e9", "--seconds 0.01", "--seconds 1800 --rate 1"];
+        match plan_of_trace(&text, options[rng.usize(..options.len())]) {
+            Err(error) => assert!(!format!("{error:#}").contains(char::is_control), "{error:#}"),
+            Ok(plan) => {
+                planned += 1;
+                assert!(plan.requests.is_sorted_by_key(|request| request.at));
+                for request in &plan.requests {
+                    assert!(request.at.as_millis() <= u128::from(plan.horizon_ms) + 1);
+                    assert!(plan.names.name(request.key, &mut Vec::new()).starts_with(b"k"));
+                }
+            }
+        }
+    }
+    assert!(planned > 0, "the damage leaves no trace whole");
 }

@@ -14,7 +14,7 @@ use crate::text::parse_f64;
 pub(super) const FAMILY: Family<SessionHandler> = commands! { "server":
     "time", 1, [LOADING STALE FAST], Keys::None, time, "Gives the server's clock.";
     "shutdown", -1, [ADMIN NOSCRIPT LOADING STALE NO_MULTI ALLOW_BUSY], Keys::None, shutdown, "Stops the server.";
-    "debug", -2, [ADMIN NOSCRIPT LOADING STALE EXCLUSIVE], Keys::None, debug, "For tests, with enable-debug-command: SET-ACTIVE-EXPIRE and SLEEP.";
+    "debug", -2, [ADMIN NOSCRIPT LOADING STALE EXCLUSIVE], Keys::None, debug, "For tests, with enable-debug-command: SET-ACTIVE-EXPIRE, SLEEP and CHECK-KEYSPACE.";
 };
 
 fn time(_: &mut Request, reply: &mut Reply) -> Outcome {
@@ -51,6 +51,13 @@ fn debug(request: &mut Request, reply: &mut Reply) -> Outcome {
     match request.args[1..] {
         [name, on] if is(name, "set-active-expire") => {
             request.server().engine.schedule.set_enabled(integer(on)? != 0)
+        }
+        [name] if is(name, "check-keyspace") => {
+            return request.in_transaction(&Claim::exclusive(), |_, txn| {
+                txn.check_invariants();
+                reply.ok();
+                Ok(())
+            });
         }
         [name, seconds] if is(name, "sleep") => {
             let pause =

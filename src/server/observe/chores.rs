@@ -43,7 +43,7 @@ impl Chores {
                     sampled = Instant::now();
                     trimmer.consider(&server, totals[1] + totals[2]);
                 }
-                rest = match server.engine.make_room() {
+                rest = match server.engine.make_room_for_a_turn() {
                     Room::Pending => EVICTION_REST,
                     Room::Enough | Room::Full => PERIOD.saturating_sub(sampled.elapsed()),
                 };

@@ -108,3 +108,26 @@ fn a_few_large_values_are_evicted_oldest_first_across_shards() {
         (0, true)
     );
 }
+
+#[test]
+fn many_small_databases_in_use_outlast_one_large_idle_one() {
+    let (idle, clock) = on_manual_clock(
+        Keyspace::builder().without_threads().databases(41).shards(1).max_memory(LIMIT, AllKeysLru),
+    );
+    let in_use: Vec<Db> = (1..=40).map(|index| idle.keyspace().db(index).unwrap()).collect();
+    fill(&idle, "old", FIT * 4 / 5, VALUE_BYTES, Expiry::Never);
+    clock.advance(SECOND);
+    in_use.iter().for_each(|db| fill(db, "", 100, 10, Expiry::Never));
+    clock.advance(SECOND);
+    fill(&idle, "new", FIT / 2, VALUE_BYTES, Expiry::Never);
+    assert!(idle.keyspace().stats().unwrap().evicted > 200);
+    assert!(in_use.iter().map(|db| db.len().unwrap()).sum::<usize>() >= 3960);
+}
+
+#[test]
+fn the_room_that_small_removals_make_counts_at_once() {
+    let (db, _) = on_manual_clock(Keyspace::builder().without_threads().max_memory(LIMIT / 4, NoEviction));
+    let stored = (0u32..).take_while(|number| db.set(number.to_le_bytes(), "v").is_ok()).count() as u32;
+    (stored - 1000..stored).for_each(|number| assert_eq!(db.remove(number.to_le_bytes()), Ok(true)));
+    assert_eq!(db.set("again", "v"), Ok(()));
+}

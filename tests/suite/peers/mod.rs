@@ -1,7 +1,7 @@
 //! Tests against real servers and clients, found under the folder that `EBBTIDE_PEERS` names.
 
 mod applications;
-mod differential;
+pub mod differential;
 mod harness;
 mod large_values;
 mod lua;

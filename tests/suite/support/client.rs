@@ -20,7 +20,7 @@ pub fn words(line: &str) -> Vec<&str> {
     words
 }
 
-fn encode(args: &[impl AsRef<[u8]>], request: &mut Vec<u8>) {
+pub fn encode(args: &[impl AsRef<[u8]>], request: &mut Vec<u8>) {
     request.extend(format!("*{}\r\n", args.len()).bytes());
     for arg in args {
         request.extend(format!("${}\r\n", arg.as_ref().len()).bytes());

@@ -7,7 +7,7 @@ mod server;
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-pub use client::{Client, words};
+pub use client::{Client, encode, words};
 pub use reply::Reply;
 pub use server::{Helper, Port, Program, Server, peer_path, peer_program};
 

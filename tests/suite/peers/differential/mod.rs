@@ -5,25 +5,21 @@
 //! other and more rounds.
 
 mod duel;
-mod grammar;
+pub mod grammar;
 mod rules;
 
 use std::collections::BTreeSet;
-use std::env;
 
 use crate::support::{Program, Server};
 use duel::Duel;
 use grammar::Grammar;
 
-fn setting(name: &str, default: u64) -> u64 {
-    env::var(name).map_or(default, |value| value.parse().expect(name))
-}
-
 fn assert_agreement(program: Program, families: &[&str]) {
     let grammar = Grammar::load(families);
-    let first_seed = setting("EBBTIDE_SEED", 0);
+    let seeds = crate::fuzzing::seeds(60);
+    let first_seed = seeds.start;
     let mut duel = Duel::against_valkey(program);
-    for seed in first_seed..first_seed + setting("EBBTIDE_ROUNDS", 60) {
+    for seed in seeds {
         duel.round(&grammar, seed);
     }
     for (title, account) in &duel.disagreements {
@@ -36,7 +32,7 @@ fn assert_agreement(program: Program, families: &[&str]) {
 
 macro_rules! families {
     ($($family:ident),*) => {
-        const FAMILIES: &[&str] = &[$(stringify!($family)),*];
+        pub const FAMILIES: &[&str] = &[$(stringify!($family)),*];
         $(
             #[test]
             #[ignore = "needs real peers"]
