@@ -28,9 +28,9 @@ fn set_of(value_bytes: usize) -> String {
     format!("SET {KEY} {}", keys::value(value_bytes))
 }
 
-/// Memory for about a sixth of the keys.
-fn cache_bytes(rig: &Rig) -> u64 {
-    16 * MEGABYTE + rig.options.keys * 24
+/// Room for an empty server, and for a small part of the keys.
+fn cache_bytes(rig: &Rig, bytes_per_key: u64) -> u64 {
+    16 * MEGABYTE + rig.options.keys * bytes_per_key
 }
 
 /// The `maxmemory` at which this server, when full, has `resident_bytes`.
@@ -71,7 +71,8 @@ fn look_aside(rig: &Rig, server: &Server) -> Result<f64> {
 }
 
 pub fn hit_ratio(rig: &Rig) -> Result<Vec<Figure>> {
-    let limit = limit_for(rig, cache_bytes(rig))?;
+    // Small enough that most keys that are ever asked for get evicted, or the policy would not matter.
+    let limit = limit_for(rig, cache_bytes(rig, 8))?;
     let mut figures = Vec::new();
     for policy in ["allkeys-lru", "allkeys-lfu"] {
         let server = start_limited(rig, limit, policy, "")?;
@@ -88,7 +89,7 @@ pub fn hit_ratio(rig: &Rig) -> Result<Vec<Figure>> {
 }
 
 pub fn writes_at_the_limit(rig: &Rig) -> Result<Vec<Figure>> {
-    let (limit, set) = (cache_bytes(rig), rig.set_ex());
+    let (limit, set) = (cache_bytes(rig, 24), rig.set_ex());
     let figures = ["allkeys-lru", "allkeys-lfu", "volatile-ttl"].map(|policy| {
         let server = start_limited(rig, limit, policy, "")?;
         for_each_key(&server, 0..limit / (KEY_BYTES + u64::from(rig.options.value_bytes)), &set)?;
