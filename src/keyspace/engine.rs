@@ -17,10 +17,6 @@ use super::shard::Shard;
 use super::table::{FULL_BUCKET_BITS, Signposts, Table};
 use super::{Claim, Clock, DbIndex, Expired, Journal, Key, KeyHasher, Observer, Patience, Txn, UnixMs};
 use crate::error::{Error, Result};
-use crate::value::Object;
-
-/// Below this the keyspace sits in a core's own cache, and prefetching costs more than it saves.
-const PREFETCH_FROM_BYTES: usize = 1 << 20;
 
 bitflags::bitflags! {
     /// What is switched on. A transaction reads this once, under its locks, so that everything that is off
@@ -70,7 +66,7 @@ pub(crate) struct Engine {
     pub(crate) clock: Clock,
     modes: AtomicU32,
     /// By database, then by shard.
-    signposts: Box<[OnceLock<Box<[Signposts]>>]>,
+    pub(super) signposts: Box<[OnceLock<Box<[Signposts]>>]>,
     databases: usize,
     /// Tests lower it, to resize with few keys.
     pub(crate) bucket_bits: u8,
@@ -193,49 +189,5 @@ impl Engine {
 
     pub(crate) fn lock(&self, claim: &Claim) -> Txn<'_> {
         self.try_lock(claim, Patience::Forever).expect("patience is endless")
-    }
-
-    /// Starts loading the buckets, then the entries, of keys that are about to be used, so that their cache
-    /// misses overlap. A few dozen keys at a time is best. A busy shard is passed over.
-    #[inline(never)]
-    pub(crate) fn prefetch(&self, db: DbIndex, hashes: impl ExactSizeIterator<Item = u64> + Clone) {
-        if hashes.len() > 1 && self.memory.is_above(PREFETCH_FROM_BYTES) {
-            hashes.clone().for_each(|hash| self.prefetch_bucket(db, hash));
-            let mut any_spilled = false;
-            self.peek_tables(db, hashes.clone(), |table, hash| any_spilled |= table.prefetch_entry(hash));
-            if any_spilled {
-                for step in [Object::prefetch, Object::prefetch_contents] {
-                    self.peek_tables(db, hashes.clone(), |table, hash| table.prefetch_object(hash, step));
-                }
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn peek_tables(&self, db: DbIndex, hashes: impl Iterator<Item = u64>, mut peek: impl FnMut(&Table, u64)) {
-        for hash in hashes {
-            if let Some(shard) = self.locks.try_inspect(self.shard_of(hash))
-                && let Some(table) = shard.tables.get(db)
-            {
-                peek(table, hash);
-            }
-        }
-    }
-
-    /// Takes no lock.
-    #[inline(always)]
-    pub(crate) fn prefetch_bucket(&self, db: DbIndex, hash: u64) {
-        if let Some(shards) = self.signposts[db].get() {
-            shards[shard_of(hash, shards.len())].prefetch_bucket(hash);
-        }
-    }
-
-    #[cold]
-    pub(super) fn point_signposts(&self, db: DbIndex, shard: usize, table: &mut Table) {
-        let signposts = &self.signposts[db];
-        if table.len() > 0 || signposts.get().is_some() {
-            signposts.get_or_init(|| (0..self.shards()).map(|_| Signposts::default()).collect())[shard]
-                .point_to(table);
-        }
     }
 }

@@ -28,6 +28,7 @@ mod locks;
 #[cfg(test)]
 mod model_tests;
 mod owned;
+mod prefetch;
 mod recency;
 mod reclaim;
 mod shard;

@@ -6,13 +6,37 @@ pub(crate) fn prefetch<T>(target: &T) {
     prefetch_address(std::ptr::from_ref(target).addr());
 }
 
-/// Prefetches the lines that hold the start of `bytes`. Beyond that the processor follows a read by itself.
+/// Prefetches the lines that hold the start of `bytes`.
 #[inline]
 pub(crate) fn prefetch_bytes(bytes: &[u8]) {
+    prefetch_run(bytes.as_ptr().addr(), bytes.len());
+}
+
+#[inline(always)]
+fn prefetch_run(start: usize, bytes: usize) {
     const LINE_BYTES: usize = 64;
+    /// Beyond this the processor follows a read by itself.
     const MOST_BYTES: usize = 1024;
-    let bytes = &bytes[..bytes.len().min(MOST_BYTES)];
-    bytes.iter().step_by(LINE_BYTES).chain(bytes.last()).for_each(prefetch);
+    let mut line = start & !(LINE_BYTES - 1);
+    while line < start + bytes.min(MOST_BYTES) {
+        prefetch_address(line);
+        line += LINE_BYTES;
+    }
+}
+
+/// Runs of memory to prefetch later, when the lock that they were found under is gone.
+#[derive(Default)]
+pub(crate) struct Lines(smallvec::SmallVec<[(usize, usize); 128]>);
+
+impl Lines {
+    #[inline(always)]
+    pub(crate) fn add<T>(&mut self, start: *const T, bytes: usize) {
+        self.0.push((start.addr(), bytes));
+    }
+
+    pub(crate) fn prefetch(&self) {
+        self.0.iter().for_each(|&(start, bytes)| prefetch_run(start, bytes));
+    }
 }
 
 /// Any address will do, mapped or not.

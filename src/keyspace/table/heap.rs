@@ -7,7 +7,7 @@
 //! being evacuated.
 
 use super::entry::Spill;
-use crate::raw::{PAGE_BYTES, Page, prefetch, prefetch_bytes};
+use crate::raw::{Lines, PAGE_BYTES, Page, prefetch, prefetch_bytes};
 
 const ALIGN: usize = 8;
 const OFFSET_BITS: u32 = (PAGE_BYTES / ALIGN).ilog2();
@@ -141,13 +141,16 @@ impl Heap {
         prefetch(&slot[bytes.min(slot.len()) - 1]);
     }
 
-    /// Prefetches a whole slot and its place in the side array. Returns whether it has such a place.
+    /// Adds a whole slot and its place in the side array to `lines`. Returns whether it has such a place.
     #[inline(never)]
-    pub(super) fn prefetch_slot(&self, handle: Handle) -> bool {
+    pub(super) fn locate_slot(&self, handle: Handle, lines: &mut Lines) -> bool {
         let spills = &self.states[handle.page()].spills;
-        prefetch_bytes(&self.slot(handle)[..self.slot_bytes(handle)]);
+        lines.add(self.slot(handle).as_ptr(), self.slot_bytes(handle));
         !spills.is_empty()
-            && spills.get(self.spill_index(handle) as usize).inspect(|&spill| prefetch(spill)).is_some()
+            && spills
+                .get(self.spill_index(handle) as usize)
+                .inspect(|&spill| lines.add(spill, size_of::<Spill>()))
+                .is_some()
     }
 
     #[inline]

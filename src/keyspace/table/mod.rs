@@ -38,7 +38,7 @@ use segment::Segment;
 pub(crate) use signposts::Signposts;
 
 use super::{Deadline, Key, KeyHasher};
-use crate::raw::prefetch;
+use crate::raw::{Lines, prefetch};
 use crate::value::{Kind, Object};
 
 /// Where an entry is. It holds until the table next gains a key, is tidied, or loses this entry.
@@ -195,31 +195,34 @@ impl Table {
         }
     }
 
-    /// Follows [`Signposts::prefetch_bucket`]. A key that is missing may be about to be added, which reads its bucket's bound.
-    /// Returns whether the value is spilled, and so worth [`Table::prefetch_object`].
-    #[inline]
-    pub(crate) fn prefetch_entry(&self, hash: u64) -> bool {
-        let Some((_, segment)) = self.segment_for(hash) else { return false };
-        let home = segment.home(hash);
-        let bucket = segment.bucket(home);
-        match bucket.candidates(hash).next() {
-            Some(slot) if self.heap.live_bytes() + self.spill_bytes > self.len * LARGE_ENTRY_BYTES => {
-                return self.heap.prefetch_slot(bucket.handles[slot]);
+    /// The entry that a hash probably leads to, found without reading any entry.
+    #[inline(always)]
+    fn probable_place(&self, hash: u64) -> Option<Place> {
+        let (number, segment) = self.segment_for(hash)?;
+        probe(number, segment, hash, |_| true)
+    }
+
+    /// Adds what using the key will read to `lines`. Returns whether that includes a spill, which makes
+    /// [`Table::prefetch_object`] worth while.
+    #[inline(always)]
+    pub(crate) fn locate_entry(&self, hash: u64, lines: &mut Lines) -> bool {
+        match self.probable_place(hash) {
+            Some(place) if self.heap.live_bytes() + self.spill_bytes > self.len * LARGE_ENTRY_BYTES => {
+                return self.heap.locate_slot(place.handle(), lines);
             }
-            Some(slot) => self.heap.prefetch(bucket.handles[slot], 64),
-            None => {
-                prefetch(segment.bucket(segment.after(home)));
-                prefetch(segment.bound(home));
-            }
+            Some(place) => lines.add(self.heap.slot(place.handle()).as_ptr(), 64),
+            // It may be about to be added, which reads its bucket's bound.
+            None => self
+                .segment_for(hash)
+                .into_iter()
+                .for_each(|(_, segment)| lines.add(segment.bound(segment.home(hash)), 1)),
         }
         false
     }
 
-    /// Follows [`Table::prefetch_entry`], with `step` given the value that the key probably has.
+    /// Gives `step` the value that the key probably has.
     pub(crate) fn prefetch_object(&self, hash: u64, step: fn(&Object)) {
-        let place =
-            self.segment_for(hash).and_then(|(number, segment)| probe(number, segment, hash, |_| true));
-        place.and_then(|place| self.entry(place).object()).inspect(|object| step(object));
+        self.probable_place(hash).and_then(|place| self.entry(place).object()).inspect(|object| step(object));
     }
 
     /// Adds a key that is not there.
