@@ -1,3 +1,4 @@
+use std::net::Shutdown;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -95,7 +96,8 @@ fn a_client_that_has_gone_takes_no_element() {
     let server = server();
     let mut writer = server.client();
     for length in 1..=30 {
-        drop(blocked(&server, &format!("BLPOP q{length} 0")));
+        // Dropping it is not enough while another test's child process briefly shares our descriptors.
+        blocked(&server, &format!("BLPOP q{length} 0")).stream().shutdown(Shutdown::Both).unwrap();
         writer.check(&format!("RPUSH q{length} x"), 1);
         writer.check("DBSIZE", length);
     }
