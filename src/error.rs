@@ -37,6 +37,10 @@ pub enum Error {
     /// The keyspace was built without an expiry feed.
     #[error("the keyspace has no expiry feed")]
     NoFeed,
+    /// The keyspace's files cannot be written, for this reason. Writes are refused until they can. The write that
+    /// first meets the failure has been made in memory, and may or may not outlive a crash.
+    #[error("{0}")]
+    Storage(Box<str>),
     /// A command answered with this error, in Redis's wording.
     #[error("{0}")]
     Command(Box<str>),
@@ -58,6 +62,9 @@ pub enum BuildError {
         /// The most that is allowed.
         max: usize,
     },
+    /// The keyspace's files cannot be loaded or created.
+    #[error(transparent)]
+    Storage(#[from] crate::StorageError),
     /// The operating system refused a thread or random numbers.
     #[error("the operating system refused a resource: {0}")]
     System(#[from] std::io::Error),

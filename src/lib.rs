@@ -35,6 +35,7 @@ pub use keyspace::{
     Condition, Cursor, DbStats, EvictionPolicy, Expired, ExpiryFeed, ExpiryStats, FeedStats, LagHistogram,
     MAX_STRING_BYTES, ManualClock, ShardStats, Stats, Swept, Value,
 };
+pub use persistence::{AppendFsync, Storage, StorageError};
 pub use rdb::RdbFormat;
 pub use resp::Response;
 pub use value::Kind;

@@ -78,14 +78,17 @@ impl Db {
         while pairs.peek().is_some() {
             guard::enter()?;
             let batch: SmallVec<[(K, V); BATCH]> = pairs.by_ref().take(BATCH).collect();
-            for (&key, (_, value)) in
-                self.prefetched(batch.iter().map(|(key, _)| key.as_ref())).iter().zip(&batch)
-            {
-                let value = value.as_ref();
-                checked(key.bytes)?;
-                self.make_room()?;
-                self.change(key, |slot| expiry.set(slot, value))?;
-            }
+            self.keyspace().durably(|| {
+                for (&key, (_, value)) in
+                    self.prefetched(batch.iter().map(|(key, _)| key.as_ref())).iter().zip(&batch)
+                {
+                    let value = value.as_ref();
+                    checked(key.bytes)?;
+                    self.make_room()?;
+                    self.change_in_memory(key, |slot| expiry.set(slot, value))?;
+                }
+                Ok(())
+            })?;
         }
         Ok(())
     }

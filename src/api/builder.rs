@@ -5,11 +5,13 @@ use std::sync::Arc;
 use std::{fmt, io, thread};
 
 use super::Keyspace;
+use super::storage::Files;
 use crate::error::BuildError;
 use crate::keyspace::{
     Claim, Clock, Engine, EvictionPolicy, Expired, ExpiryFeed, KeyHasher, ListenerFn, MAX_SHARDS,
     ManualClock, Options, Threads,
 };
+use crate::persistence::{Disk, RealDisk, Storage};
 
 const MAX_DATABASES: usize = 16_384;
 const MAX_SWEEPERS: usize = 1024;
@@ -38,6 +40,7 @@ pub struct Builder {
     feed: Option<ExpiryFeed>,
     memory_limit: Option<usize>,
     policy: EvictionPolicy,
+    storage: Option<(Storage, Arc<dyn Disk>)>,
 }
 
 fn cores() -> usize {
@@ -60,6 +63,7 @@ impl Builder {
             feed: None,
             memory_limit: None,
             policy: EvictionPolicy::NoEviction,
+            storage: None,
         }
     }
 
@@ -149,10 +153,32 @@ impl Builder {
         Builder { hasher: Some(hasher), ..self }
     }
 
+    /// Keeps the keyspace in a folder, which is created if need be and locked against other users.
+    /// [`Builder::build`] loads what is there. The files have two threads of their own, even
+    /// [without threads](Builder::without_threads).
+    ///
+    /// ```
+    /// use ebbtide::{AppendFsync, Keyspace, Storage};
+    /// # let folder = tempfile::tempdir()?;
+    /// # let folder = folder.path();
+    ///
+    /// let open = || Keyspace::builder().storage(Storage::log(folder).fsync(AppendFsync::Always)).build();
+    /// open()?.db(0)?.set("order:7", "paid")?;
+    /// assert_eq!(open()?.db(0)?.get("order:7")?.unwrap(), "paid");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn storage(self, storage: Storage) -> Builder {
+        self.storage_on(Arc::new(RealDisk), storage)
+    }
+
+    pub(crate) fn storage_on(self, disk: Arc<dyn Disk>, storage: Storage) -> Builder {
+        Builder { storage: Some((storage, disk)), ..self }
+    }
+
     /// Builds the keyspace and starts its threads.
     ///
     /// # Errors
-    /// If a setting is out of range, or the system refuses a thread.
+    /// If a setting is out of range, the system refuses a thread, or the files cannot be loaded.
     pub fn build(self) -> Result<Keyspace, BuildError> {
         let in_range = |setting, value: usize, max| match value {
             1.. if value <= max => Ok(value),
@@ -177,8 +203,9 @@ impl Builder {
         if self.feed.is_some() {
             engine.lock(&Claim::exclusive()).set_feed(self.feed, crate::rdb::dump);
         }
+        let files = self.storage.map(|(storage, disk)| Files::open(&engine, disk, storage)).transpose()?;
         let threads = self.threaded.then(|| Threads::start(&engine)).transpose()?;
-        Ok(Keyspace::new(engine, threads))
+        Ok(Keyspace::new(engine, threads, files))
     }
 }
 

@@ -134,6 +134,18 @@ impl Db {
     /// Every write to one key.
     #[inline(always)]
     pub(super) fn change<R>(&self, key: Key, change: impl FnOnce(&mut Slot) -> Result<R>) -> Result<R> {
+        self.keyspace.durably(
+            #[inline(always)]
+            || self.change_in_memory(key, change),
+        )
+    }
+
+    #[inline(always)]
+    pub(super) fn change_in_memory<R>(
+        &self,
+        key: Key,
+        change: impl FnOnce(&mut Slot) -> Result<R>,
+    ) -> Result<R> {
         self.locked(
             key,
             #[inline(always)]

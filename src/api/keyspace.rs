@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use super::storage::Files;
 use super::{Builder, Db, guard};
 use crate::error::Result;
 use crate::keyspace::{Engine, Stats, Swept, Threads};
@@ -11,6 +12,7 @@ use crate::raw;
 
 /// Dropped in this order.
 struct Shared {
+    files: Option<Files>,
     _threads: Option<Threads>,
     engine: Arc<Engine>,
     _pages: ReleasePages,
@@ -46,13 +48,18 @@ impl Keyspace {
         Builder::new()
     }
 
-    pub(super) fn new(engine: Arc<Engine>, threads: Option<Threads>) -> Keyspace {
-        Keyspace(Arc::new(Shared { _threads: threads, engine, _pages: ReleasePages }))
+    pub(super) fn new(engine: Arc<Engine>, threads: Option<Threads>, files: Option<Files>) -> Keyspace {
+        Keyspace(Arc::new(Shared { files, _threads: threads, engine, _pages: ReleasePages }))
     }
 
     #[inline(always)]
     pub(crate) fn engine(&self) -> &Arc<Engine> {
         &self.0.engine
+    }
+
+    #[inline(always)]
+    pub(super) fn files(&self) -> Option<&Files> {
+        self.0.files.as_ref()
     }
 
     /// One of the logical databases, counted from zero.

@@ -7,6 +7,7 @@ mod db;
 mod feed;
 mod guard;
 mod keyspace;
+mod storage;
 mod transaction;
 
 pub use batch::BatchRead;

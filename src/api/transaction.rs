@@ -65,7 +65,8 @@ impl Db {
         let keyed = Keyed { hashes: &hashes, ..keyed };
         let mut claim = Claim::default();
         keyed.claim(self.engine(), &mut claim);
-        let reply = run(&mut self.engine().lock(&claim), self.index, keyed, row.action)?;
+        let run = || run(&mut self.engine().lock(&claim), self.index, keyed, row.action);
+        let reply = if row.spec.flags.contains(Flags::WRITE) { self.keyspace().durably(run) } else { run() }?;
         Ok(decode(reply))
     }
 
@@ -93,10 +94,13 @@ impl Db {
         let mut claim = Claim::default();
         declared.iter().for_each(|key| claim.add_shard(self.engine().shard_of(self.engine().key(key).hash)));
         let room = self.make_room();
-        let mut transaction = Transaction { txn: self.engine().lock(&claim), db: self.index, declared, room };
-        // Stops the clock now, and not at its first use.
-        transaction.txn.now();
-        guard::under_lock(|| body(&mut transaction))
+        self.keyspace().durably(|| {
+            let mut transaction =
+                Transaction { txn: self.engine().lock(&claim), db: self.index, declared, room };
+            // Stops the clock now, and not at its first use.
+            transaction.txn.now();
+            guard::under_lock(|| body(&mut transaction))
+        })
     }
 }
 

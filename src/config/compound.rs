@@ -1,6 +1,7 @@
 //! Settings whose values have several parts.
 
 use super::syntax::{Host, Syntax, Word, number, size, word};
+use crate::persistence::SavePoint;
 
 /// Addresses to listen on.
 pub struct Addresses;
@@ -68,15 +69,6 @@ impl Syntax<Vec<f64>> for Percentiles {
     fn describe(&self) -> String {
         "numbers, 0 to 100".into()
     }
-}
-
-/// A snapshot is due once both this much time has passed and this many changes were made.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct SavePoint {
-    /// Time since the last snapshot.
-    pub seconds: u64,
-    /// Changes since the last snapshot.
-    pub changes: u64,
 }
 
 pub struct SavePoints;

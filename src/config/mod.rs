@@ -18,8 +18,8 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-pub use compound::{Allowance, BufferLimit, BufferLimits, KeyspaceEvents, SavePoint};
+pub use compound::{Allowance, BufferLimit, BufferLimits, KeyspaceEvents};
 pub use docs::flag_summary;
 pub use load::ConfigError;
 pub use setting::SetError;
-pub use table::{Access, AppendFsync, Config, LogFormat, LogLevel};
+pub use table::{Access, Config, LogFormat, LogLevel};

@@ -4,13 +4,15 @@ use std::path::PathBuf;
 
 use super::compound::{
     Addresses, Allowance, BufferLimits, EventLetters, KeyspaceEvents, LimitsByClass, Percentiles, Primary,
-    SavePoint, SavePoints, SizeOrPercent,
+    SavePoints, SizeOrPercent,
 };
 use super::setting::{Change, Setting, parse, settings};
 use super::syntax::{
     AnyPath, AutoOrUpTo, FileName, Host, Integer, Octal, OneOf, Optional, Size, Syntax, Text, YES_NO,
 };
 use crate::keyspace::EvictionPolicy;
+use crate::persistence::{AppendFsync, SavePoint};
+use crate::rdb::RdbFormat;
 
 const INT_MAX: i64 = i32::MAX as i64;
 const COUNT: Integer = Integer(0, INT_MAX);
@@ -100,6 +102,8 @@ settings! {
         dir: PathBuf = ".", AnyPath, Protected;
         /// The snapshot's name.
         dbfilename: String = "dump.rdb", FileName, Protected;
+        /// Which other servers can load snapshots, and whether they keep field TTLs: see [persistence](persistence.md).
+        rdb_format: RdbFormat = "redis-7", RDB_FORMATS, Live;
         /// Take a snapshot after so many seconds if there were so many changes; `""` never does.
         save: Vec<SavePoint> = "3600 1 300 100 60 10000", SavePoints, Live;
         /// Refuse writes while save points are set and the last snapshot failed.
@@ -190,16 +194,12 @@ pub enum Access {
 
 const ACCESS: OneOf<Access> = OneOf(&[("no", Access::No), ("yes", Access::Yes), ("local", Access::Local)]);
 
-/// When the append-only log is synced to disk.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum AppendFsync {
-    /// Before a write is acknowledged.
-    Always,
-    /// Once a second.
-    EverySecond,
-    /// When the kernel chooses.
-    No,
-}
+const RDB_FORMATS: OneOf<RdbFormat> = OneOf(&[
+    ("redis-7", RdbFormat::Redis7),
+    ("redis-6", RdbFormat::Redis6),
+    ("redis-8", RdbFormat::Redis8),
+    ("valkey-9", RdbFormat::Valkey9),
+]);
 
 const FSYNC: OneOf<AppendFsync> = OneOf(&[
     ("everysec", AppendFsync::EverySecond),

@@ -38,8 +38,11 @@ bitflags::bitflags! {
         const FEEDING = 1 << 8;
         /// Writes should wait for a snapshot to catch up with them.
         const CAPTURE_BEHIND = 1 << 16;
+        const LOG_FAILED = 1 << 17;
+        const SAVE_FAILED = 1 << 18;
+
         /// Writes should be refused, since they cannot be made durable.
-        const UNWRITABLE = 1 << 17;
+        const UNWRITABLE = Self::LOG_FAILED.bits() | Self::SAVE_FAILED.bits();
 
         /// Dead keys are hidden but stay, and nothing is evicted.
         const HOLDING = Self::REPLICA.bits() | Self::PAUSED.bits() | Self::LOADING.bits();

@@ -61,5 +61,6 @@ impl Txn<'_> {
         self.scope.aftermath().flush_in_background = true;
         self.replaced(0..self.engine().databases());
         self.scope.unlogged = false;
+        self.held.rest();
     }
 }

@@ -89,9 +89,15 @@ impl<'e> Txn<'e> {
         self.scope.modes.remove(Modes::TRACK_RECENCY);
     }
 
+    /// In an exclusive transaction, returns when all earlier ones have ended, holding no shard.
+    pub(crate) fn wait_out_others(&mut self) {
+        self.each_shard(|_, _| {});
+        self.held.rest();
+    }
+
     /// In an exclusive transaction, switches modes at one point in the order of all transactions.
     pub(crate) fn switch(&mut self, modes: Modes, on: bool) {
-        self.each_shard(|_, _| {});
+        self.wait_out_others();
         self.scope.engine.switch(modes, on);
         self.scope.modes.set(modes, on);
     }

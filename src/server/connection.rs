@@ -9,10 +9,12 @@ use std::time::Instant;
 use super::client::Client;
 use super::limits::{self, Load, Verdict, Watchdog};
 use super::output::Output;
+use super::persistence::replies;
 use super::pipeline::{Pipeline, Stop};
 use super::session::{Park, Session};
 use super::stream::Stream;
 use super::worker::{Buffers, Worker};
+use crate::persistence::Receipt;
 use crate::resp::{Parser, Reply};
 
 /// Longer replies go out at once: copying them costs more than sending them together saves.
@@ -59,6 +61,10 @@ pub(super) struct Connection {
     watchdog: Watchdog,
     /// A turn's end, the bytes that it received, and its replies.
     deferred: Option<(Stop, usize, Vec<u8>)>,
+    /// What those replies wait for in the log.
+    receipt: Option<Receipt>,
+    /// A wake-up came while they waited.
+    missed_wake_up: bool,
     /// The socket may hold more, or its end.
     pub(super) readable: bool,
     /// The peer has finished sending, so a short read does not mean that nothing follows.
@@ -78,6 +84,8 @@ impl Connection {
             output: Output::default(),
             watchdog: Watchdog::default(),
             deferred: None,
+            receipt: None,
+            missed_wake_up: false,
             readable: false,
             hung_up: false,
             at_end: false,
@@ -98,14 +106,17 @@ impl Connection {
         }
         // Reading comes first, so that a message published before a request was sent precedes its reply.
         let received = if self.readable { self.receive(&mut buffers.input)? } else { 0 };
-        if self.session.client.take_wake_up() {
+        if self.session.client.take_wake_up() | std::mem::take(&mut self.missed_wake_up) {
             self.session.client.drain_pushes(reply);
         }
         if self.session.client.is_killed() {
             return Ok(Next::Close);
         }
         let pause_bytes = limits::output_pause_bytes(worker, &self.session);
+        let appender = &worker.server.persistence.appender;
+        let turn = appender.begin_turn();
         let stop = self.run(worker, &buffers.input[..received], reply, pause_bytes);
+        self.receipt = appender.end_turn(turn).filter(|receipt| receipt.wrote || reply.len() > 0);
         self.update_profile(received);
         if let Some(replies) =
             reply.contiguous().filter(|bytes| may_defer && (1..DEFER_BYTES).contains(&bytes.len()))
@@ -124,6 +135,15 @@ impl Connection {
         received: usize,
         reply: &mut Reply,
     ) -> io::Result<Next> {
+        if let Some(receipt) = self.receipt {
+            self.missed_wake_up |= self.session.client.take_wake_up();
+            if !replies::may_send(&worker.server, &mut self.session, receipt, reply) {
+                self.deferred = Some((stop, received, reply.bytes().to_vec()));
+                reply.clear();
+                return Ok(Next::Idle);
+            }
+            self.receipt = None;
+        }
         let unsent = self.output.len() + reply.len();
         self.output.send(&self.stream, reply)?;
 
@@ -136,7 +156,7 @@ impl Connection {
         Ok(match stop {
             _ if finished && self.output.len() == 0 => Next::Close,
             Stop::Parked(Park::Wait(_)) if self.at_end => Next::Close,
-            _ if self.readable => Next::Again,
+            _ if self.readable || self.missed_wake_up => Next::Again,
             Stop::TurnOver
                 if self.output.len() < limits::output_pause_bytes(worker, &self.session) && !finished =>
             {

@@ -154,6 +154,7 @@ fn proceed(admitted: Outcome, request: &mut Request, reply: &mut Reply) {
 fn admit(request: &mut Request) -> Outcome {
     access::admit(request)?;
     admit_in_context(request)?;
+    super::persistence::refuse_while_loading(request)?;
     if request.server().flags.get().contains(ServerFlags::CLUSTER) {
         super::cluster::admit(request)?;
     }
@@ -187,6 +188,7 @@ fn admit_in_context(request: &Request) -> Outcome {
 
 #[inline(always)]
 fn make_room(flags: Flags, request: &mut Request) -> Outcome {
+    super::persistence::admit_write(flags, request)?;
     if flags.contains(Flags::DENYOOM) {
         match request.server().engine.make_room() {
             Room::Enough => {}

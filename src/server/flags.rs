@@ -25,6 +25,8 @@ bitflags::bitflags! {
     #[derive(Clone, Copy, Debug, Default, PartialEq)]
     pub(super) struct ServerFlags: u32 {
         const PAUSED = 1;
+        /// The files are being loaded at start-up.
+        const LOADING = 1 << 12;
         const CLUSTER = 1 << 16;
         /// A script is overdue.
         const BUSY = 1 << 8;

@@ -16,8 +16,9 @@ use super::observe::{Chores, ThreadCounters};
 use super::state::Server;
 use super::stream::{Accepted, Address, SocketFile, Stream};
 use super::worker::{self, Mailbox, Message};
-use super::{access, metrics};
+use super::{access, metrics, persistence};
 use crate::config::Config;
+use crate::keyspace::Txn;
 
 const WAKER: Token = Token(usize::MAX);
 const SIGNALS: Token = Token(usize::MAX - 1);
@@ -37,19 +38,24 @@ pub(crate) fn run(config: Config) -> Result<()> {
         (0..server.threads).map(|index| worker::start(&server, index)).collect::<io::Result<Vec<_>>>()?;
     let (mailboxes, threads): (Vec<_>, Vec<_>) = workers.into_iter().unzip();
     server.mailboxes.get_or_init(|| mailboxes.clone());
-    tracing::info!(threads = server.threads, shards = server.engine.shards(), "Ready to accept connections");
-
-    if let Err(error) = notify_systemd() {
-        tracing::warn!(%error, "Cannot tell systemd that the server is ready");
-    }
+    persistence::load(&server, announce_readiness)?;
 
     let counters = server.observed.counters.add_thread();
     let served =
         Acceptor { server: &server, mailboxes: &mailboxes, counters, accepted: 0 }.run(poll, &listeners);
     mailboxes.iter().for_each(|mailbox| mailbox.send(Message::Stop));
     threads.into_iter().map(thread::JoinHandle::join).for_each(drop);
+    drop(served?);
+    persistence::load_outcome(&server)?;
     tracing::info!("Stopped");
-    Ok(served?)
+    Ok(())
+}
+
+fn announce_readiness(server: &Arc<Server>) {
+    tracing::info!(threads = server.threads, shards = server.engine.shards(), "Ready to accept connections");
+    if let Err(error) = notify_systemd() {
+        tracing::warn!(%error, "Cannot tell systemd that the server is ready");
+    }
 }
 
 /// Redis's own unit files have `Type=notify`, and would give up on a server that said nothing.
@@ -116,8 +122,9 @@ struct Acceptor<'a> {
     accepted: u64,
 }
 
-impl Acceptor<'_> {
-    fn run(mut self, mut poll: Poll, listeners: &[Stream]) -> io::Result<()> {
+impl<'a> Acceptor<'a> {
+    /// Returns when the data is on disk, with what keeps it from changing again.
+    fn run(mut self, mut poll: Poll, listeners: &[Stream]) -> io::Result<Option<Txn<'a>>> {
         /// After a failure such as a lack of descriptors, no new edge tells of those that still wait.
         const RETRY: Duration = Duration::from_millis(100);
         let (mut events, mut failed) = (Events::with_capacity(16), false);
@@ -127,7 +134,9 @@ impl Acceptor<'_> {
                 _ if self.server.is_stop_requested()
                     || events.iter().any(|event| event.token() == SIGNALS) =>
                 {
-                    return Ok(());
+                    if let Some(frozen) = persistence::prepare_to_stop(self.server) {
+                        return Ok(frozen);
+                    }
                 }
                 _ => {}
             }

@@ -23,6 +23,7 @@ mod notifications;
 mod observe;
 mod output;
 mod pause;
+mod persistence;
 mod pipeline;
 mod profile;
 mod pubsub;

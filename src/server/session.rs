@@ -10,6 +10,7 @@ use super::commands::Command;
 use super::commands::transactions::Queue;
 use super::flags::SessionFlags;
 use super::observe::{Trace, monitor};
+use super::persistence::commands::Awaited;
 use super::pubsub::Subscriptions;
 use super::state::Server;
 use super::tracking::Tracker;
@@ -59,6 +60,7 @@ pub(super) struct Session {
     pub(super) park: Option<Park>,
     /// Send what is pending, then close.
     pub(super) closing: bool,
+    pub(super) awaited: Option<Awaited>,
     pub(super) last_command: Option<&'static Command>,
     pub(super) queue: Queue,
     pub(super) queued_slots: Slots,
@@ -82,6 +84,7 @@ impl Session {
             name: Vec::new(),
             park: None,
             closing: false,
+            awaited: None,
             last_command: None,
             queue: Queue::default(),
             queued_slots: Slots::None,

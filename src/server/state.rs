@@ -15,9 +15,11 @@ use super::client::Client;
 use super::flags::{ServerFlags, SharedFlags};
 use super::observe::Observations;
 use super::pause::Pause;
+use super::persistence::{Lifecycle, storage};
 use super::script::Scripts;
 use crate::config::Config;
 use crate::keyspace::{Engine, KeyHasher, Modes};
+use crate::persistence::{Persistence, RealDisk};
 use crate::{Builder, Keyspace};
 
 pub(super) struct Server {
@@ -29,6 +31,8 @@ pub(super) struct Server {
     config_version: AtomicU64,
     pub(super) audience: Arc<Audience>,
     pub(super) pause: Pause,
+    pub(super) persistence: Persistence,
+    pub(super) lifecycle: Lifecycle,
     pub(super) scripts: Scripts,
     pub(super) flags: SharedFlags,
     pub(super) buffered: Arc<Buffered>,
@@ -70,6 +74,8 @@ impl Server {
         let server = Server {
             audience,
             pause: Pause::default(),
+            persistence: Persistence::start(keyspace.engine(), Arc::new(RealDisk), storage(&config))?,
+            lifecycle: Lifecycle::default(),
             scripts: Scripts::default(),
             engine: Arc::clone(keyspace.engine()),
             _keyspace: keyspace,
@@ -123,6 +129,7 @@ impl Server {
         self.engine.set_memory_limit(memory_limit(config), config.maxmemory_policy);
         self.flags.set(ServerFlags::CLUSTER, config.cluster_enabled);
         self.observed.configure(config);
+        self.persistence.configure(storage(config));
         self.audience.apply(&self.engine, config);
     }
 
@@ -130,6 +137,10 @@ impl Server {
     pub(super) fn request_stop(&self) -> io::Result<()> {
         self.stop_requested.store(true, SeqCst);
         self.main_thread.wake()
+    }
+
+    pub(super) fn forget_stop_request(&self) {
+        self.stop_requested.store(false, SeqCst);
     }
 
     pub(super) fn is_stop_requested(&self) -> bool {

@@ -8,13 +8,13 @@ use crate::config::Access;
 use crate::keyspace::Claim;
 use crate::resp::Reply;
 use crate::server::dispatch::Request;
-use crate::server::session::Park;
+use crate::server::persistence::commands::{reload, shutdown};
 use crate::text::parse_f64;
 
 pub(super) const FAMILY: Family<SessionHandler> = commands! { "server":
     "time", 1, [LOADING STALE FAST], Keys::None, time, "Gives the server's clock.";
-    "shutdown", -1, [ADMIN NOSCRIPT LOADING STALE NO_MULTI ALLOW_BUSY], Keys::None, shutdown, "Stops the server.";
-    "debug", -2, [ADMIN NOSCRIPT LOADING STALE EXCLUSIVE], Keys::None, debug, "For tests, with enable-debug-command: SET-ACTIVE-EXPIRE, SLEEP and CHECK-KEYSPACE.";
+    "shutdown", -1, [ADMIN NOSCRIPT LOADING STALE NO_MULTI ALLOW_BUSY], Keys::None, shutdown, "Puts the data on disk and stops the server.";
+    "debug", -2, [ADMIN NOSCRIPT LOADING STALE EXCLUSIVE], Keys::None, debug, "For tests, with enable-debug-command: RELOAD, SET-ACTIVE-EXPIRE, SLEEP and CHECK-KEYSPACE.";
 };
 
 fn time(_: &mut Request, reply: &mut Reply) -> Outcome {
@@ -23,18 +23,6 @@ fn time(_: &mut Request, reply: &mut Reply) -> Outcome {
     reply.bulk(itoa::Buffer::new().format(now.as_secs()));
     reply.bulk(itoa::Buffer::new().format(now.subsec_micros()));
     Ok(())
-}
-
-/// There is no reply: the client sees the connection close once the server has stopped.
-fn shutdown(request: &mut Request, _: &mut Reply) -> Outcome {
-    if !request
-        .args_from(1)
-        .all(|option| ["nosave", "save", "now", "force"].iter().any(|known| is(option, known)))
-    {
-        return Err(Refusal::SYNTAX);
-    }
-    request.server().request_stop().map_err(Refusal::err)?;
-    request.park(Park::Wait(None))
 }
 
 fn debug(request: &mut Request, reply: &mut Reply) -> Outcome {
@@ -49,6 +37,7 @@ fn debug(request: &mut Request, reply: &mut Reply) -> Outcome {
         }
     }
     match request.args[1..] {
+        [name, ..] if is(name, "reload") => return reload(request, reply),
         [name, on] if is(name, "set-active-expire") => {
             request.server().engine.schedule.set_enabled(integer(on)? != 0)
         }

@@ -5,8 +5,10 @@ use parking_lot::Mutex;
 use super::{SessionHandler, help};
 use crate::command::{Family, Keys, Outcome, Refusal, commands};
 use crate::config::{SetError, logging};
+use crate::persistence::StorageError;
 use crate::resp::Reply;
 use crate::server::dispatch::Request;
+use crate::server::persistence::storage;
 use crate::server::{access, feed};
 use crate::text::glob_matches_ignore_case;
 
@@ -47,6 +49,12 @@ fn set(request: &mut Request, reply: &mut Reply) -> Outcome {
                 "The operating system is not able to handle the specified number of clients, try with {fit}"
             );
             return Err(SetError::Refused { name: "maxclients".into(), reason });
+        }
+        if storage(&new).is_automatic() {
+            let name = if new.appendonly { "appendonly" } else { "save" };
+            let refused =
+                |error: StorageError| SetError::Refused { name: name.into(), reason: error.to_string() };
+            server.persistence.claim_folder().map_err(refused)?;
         }
         logging::update(old, &new);
         Ok(new)

@@ -37,6 +37,7 @@ const FAMILIES: &[Family<SessionHandler>] = &[
     pubsub::FAMILY,
     super::script::commands::FAMILY,
     admin::FAMILY,
+    super::persistence::commands::FAMILY,
     super::cluster::FAMILY,
     super::access::FAMILY,
     super::info::FAMILY,

@@ -30,7 +30,7 @@ const SECTIONS: &[(&str, &[Source])] = &[
     ("Server", &[process::server]),
     ("Clients", &[requests::clients]),
     ("Memory", &[data::memory]),
-    ("Persistence", &[roles::persistence]),
+    ("Persistence", &[super::persistence::info::report]),
     ("Stats", &[requests::traffic, requests::messaging, data::activity]),
     ("Expiry", &[data::expiry, super::feed::report]),
     ("Replication", &[roles::replication]),

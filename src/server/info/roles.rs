@@ -1,12 +1,8 @@
-//! The server's part in persistence, replication and a cluster.
+//! The server's part in replication and a cluster.
 
 use super::Report;
 use crate::keyspace::Modes;
 use crate::server::state::Server;
-
-pub(super) fn persistence(server: &Server, report: &mut Report) {
-    report.field("loading", u8::from(server.engine.modes().contains(Modes::LOADING)));
-}
 
 pub(super) fn replication(server: &Server, report: &mut Report) {
     report.field("role", if server.engine.modes().contains(Modes::REPLICA) { "slave" } else { "master" });

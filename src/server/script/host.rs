@@ -71,6 +71,9 @@ impl ScriptHost<'_, '_> {
             return Err(READ_ONLY_REPLICA);
         }
         // A script that has written goes on, since it cannot be undone.
+        if !self.timer.has_written() && !self.txn.is_replaying() {
+            crate::server::persistence::refuse_if_unwritable(&self.worker.server)?;
+        }
         let is_exempt = self.timer.has_written() || self.flags.contains(ScriptFlags::ALLOW_OOM);
         if may_need_memory && self.is_memory_full && !is_exempt {
             Err(Refusal::OUT_OF_MEMORY)

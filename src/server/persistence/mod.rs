@@ -1,0 +1,137 @@
+//! The server's part in persistence: loading while it answers, holding writes back, and stopping safely.
+
+pub(super) mod commands;
+pub(super) mod info;
+pub(super) mod replies;
+
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::Result;
+use parking_lot::Mutex;
+
+use super::dispatch::Request;
+use super::flags::ServerFlags;
+use super::session::Park;
+use super::state::Server;
+use crate::command::{Flags, Outcome, Refusal};
+use crate::config::Config;
+use crate::keyspace::{Modes, Txn};
+use crate::persistence::{Storage, StorageError};
+
+/// How long clients are left in the listen queue before they are told that the server is loading.
+const QUIET_LOAD: Duration = Duration::from_millis(250);
+
+const LOADING: Refusal = Refusal::new("LOADING Ebbtide is loading the dataset in memory");
+
+/// The process has already changed into `dir`.
+pub(super) fn storage(config: &Config) -> Storage {
+    Storage {
+        folder: std::env::current_dir().unwrap_or_else(|_| ".".into()),
+        snapshot_name: config.dbfilename.clone(),
+        format: config.rdb_format,
+        save_points: config.save.clone(),
+        failed_save_stops_writes: config.stop_writes_on_bgsave_error,
+        append_only: config.appendonly,
+        fsync: config.appendfsync,
+        log_folder_name: config.appenddirname.clone(),
+        log_stem: config.appendfilename.clone(),
+        cuts_torn_tail: config.aof_load_truncated,
+        rewrite_growth_percent: config.auto_aof_rewrite_percentage,
+        rewrite_min_bytes: config.auto_aof_rewrite_min_size,
+    }
+}
+
+/// How the server is asked to stop.
+#[derive(Clone, Copy, Default)]
+pub(super) struct StopOptions {
+    /// `None` leaves it to the save points.
+    pub(super) save: Option<bool>,
+    /// Even if the data cannot be put on disk.
+    pub(super) force: bool,
+}
+
+/// What passes between the main thread and those that start and stop the server.
+#[derive(Default)]
+pub(super) struct Lifecycle {
+    load_failure: Mutex<Option<StorageError>>,
+    /// The options of the last SHUTDOWN, and how many stops have failed.
+    stop: Mutex<(StopOptions, u64)>,
+}
+
+/// Loads the data and then calls `ready`. Returns when that is done, or has taken long enough for clients to be
+/// told so.
+pub(super) fn load(server: &Arc<Server>, ready: impl FnOnce(&Arc<Server>) + Send + 'static) -> Result<()> {
+    server.flags.set(ServerFlags::LOADING, true);
+    let ((done, finished), loader) = (crossbeam_channel::bounded::<()>(0), Arc::clone(server));
+    thread::Builder::new().name("ebbtide-load".into()).spawn(move || {
+        let _done = done;
+        match loader.persistence.recover() {
+            Ok(()) => {
+                loader.flags.set(ServerFlags::LOADING, false);
+                ready(&loader);
+            }
+            Err(error) => {
+                *loader.lifecycle.load_failure.lock() = Some(error);
+                let _ = loader.request_stop();
+            }
+        }
+    })?;
+    let _ = finished.recv_timeout(QUIET_LOAD);
+    Ok(load_outcome(server)?)
+}
+
+pub(super) fn load_outcome(server: &Server) -> Result<(), StorageError> {
+    server.lifecycle.load_failure.lock().take().map_or(Ok(()), Err)
+}
+
+/// Puts the data on disk, and keeps it from changing until the result is dropped. `None` if that failed and the
+/// server must carry on.
+pub(super) fn prepare_to_stop(server: &Server) -> Option<Option<Txn<'_>>> {
+    let options = server.lifecycle.stop.lock().0;
+    match server.persistence.close(options.save) {
+        Ok(frozen) => Some(frozen),
+        Err(error) if options.force => {
+            tracing::error!(%error, "Stopping without all the data on disk");
+            Some(None)
+        }
+        Err(error) => {
+            tracing::error!(%error, "Not stopping, since data would be lost; SHUTDOWN FORCE stops anyway");
+            let mut stop = server.lifecycle.stop.lock();
+            server.forget_stop_request();
+            *stop = (StopOptions::default(), stop.1 + 1);
+            None
+        }
+    }
+}
+
+pub(super) fn refuse_while_loading(request: &Request) -> Outcome {
+    let is_loading = request.server().flags.get().contains(ServerFlags::LOADING);
+    if is_loading && !request.command.spec.flags.contains(Flags::LOADING) { Err(LOADING) } else { Ok(()) }
+}
+
+/// Refuses a write that could not be made durable, and parks one while a snapshot catches up.
+#[inline(always)]
+pub(super) fn admit_write(flags: Flags, request: &mut Request) -> Outcome {
+    let is_hindered = flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE)
+        && request.server().engine.modes().intersects(Modes::UNWRITABLE | Modes::CAPTURE_BEHIND);
+    if is_hindered { hinder(flags, request) } else { Ok(()) }
+}
+
+#[cold]
+fn hinder(flags: Flags, request: &mut Request) -> Outcome {
+    if flags.contains(Flags::WRITE) {
+        refuse_if_unwritable(request.server())?;
+    }
+    if request.server().engine.modes().contains(Modes::CAPTURE_BEHIND) {
+        request.park(Park::shortly())
+    } else {
+        Ok(())
+    }
+}
+
+pub(super) fn refuse_if_unwritable(server: &Server) -> Outcome {
+    let reason = server.engine.modes().intersects(Modes::UNWRITABLE).then(|| server.persistence.refusal());
+    reason.flatten().map_or(Ok(()), |reason| Err(format!("MISCONF {reason}").into()))
+}
