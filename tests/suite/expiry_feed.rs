@@ -1,7 +1,9 @@
 //! The expiry feed over the wire.
 
+use std::time::Duration;
+
 use crate::array;
-use crate::support::{Client, Server};
+use crate::support::{Client, Server, eventually, unix_ms};
 
 const FEED: [&str; 2] = ["--expired-feed", "feed"];
 
@@ -15,7 +17,7 @@ fn a_blocked_consumer_gets_each_expiry_with_its_value() {
     let server = Server::with(&FEED);
     let (mut client, mut consumer) = (server.client(), server.client());
     client.ok("XGROUP CREATE feed g 0 MKSTREAM");
-    let soon = || (crate::support::unix_ms() + 20).to_string();
+    let soon = || (unix_ms() + 20).to_string();
     let mut next = || consumer.run("XREADGROUP GROUP g c BLOCK 0 STREAMS feed >")[0][1][0].clone();
 
     let deadline = soon();
@@ -65,4 +67,85 @@ fn the_next_command_of_a_transaction_sees_the_entry() {
     let server = Server::with(&FEED);
     let replies = server.client().pipeline(["SET k v", "MULTI", "EXPIRE k 0", "XLEN feed", "EXEC"]);
     assert!(replies[4].is(&array![1, 1]));
+}
+
+/// Sets `count` keys that die within 40 ms, and returns them with their deadlines.
+fn schedule(client: &mut Client, prefix: usize, count: usize, rng: &mut fastrand::Rng) -> Vec<(String, i64)> {
+    let now = unix_ms();
+    let jobs: Vec<_> = (0..count).map(|job| (format!("{prefix}:{job}"), now + rng.i64(1..40))).collect();
+    let replies = client.pipeline(jobs.iter().map(|(key, deadline)| format!("SET {key} v PXAT {deadline}")));
+    assert!(replies.iter().all(|reply| reply.text() == "OK"));
+    jobs
+}
+
+/// Waits for every key with a deadline to go, and then expects one entry for each job.
+fn assert_fed_once(client: &mut Client, jobs: Vec<(String, i64)>) {
+    eventually("the last expiry", || client.info("db0").is_some_and(|keys| keys.contains("expires=0")));
+    let (mut fed, mut expected) = (fed_keys(client), Vec::from_iter(jobs.into_iter().map(|(key, _)| key)));
+    fed.sort();
+    expected.sort();
+    assert_eq!(fed, expected);
+}
+
+fn seeded() -> fastrand::Rng {
+    let seed = fastrand::u64(..);
+    println!("seed {seed}");
+    fastrand::Rng::with_seed(seed)
+}
+
+#[test]
+fn kills_and_rewrites_neither_lose_nor_repeat_an_entry() {
+    let mut server = Server::with(&[&FEED[..], &["--appendonly", "yes", "--appendfsync", "always"]].concat());
+    let (rng, mut all) = (&mut seeded(), Vec::new());
+    for round in 0..8 {
+        let mut client = server.client();
+        let jobs = schedule(&mut client, round, 300, rng);
+        // The pauses only move the rewrite and the kill about among the deadlines.
+        std::thread::sleep(Duration::from_millis(rng.u64(..15)));
+        if round % 2 == 1 {
+            client.run("BGREWRITEAOF");
+        }
+        std::thread::sleep(Duration::from_millis(rng.u64(..15)));
+        let dead = jobs.iter().filter(|(_, deadline)| *deadline < unix_ms());
+        let touches: Vec<_> =
+            dead.map(|(key, _)| format!("{} {key}", ["GET", "INCR"][rng.usize(..2)])).collect();
+        client.pipeline(touches);
+        let seen = client.run("XRANGE feed - +");
+        server.restart();
+        let kept = server.client().run("XRANGE feed - +");
+        assert!(kept.items().len() >= seen.items().len());
+        assert!(seen.items().iter().zip(kept.items()).all(|(before, after)| before.is(after)));
+        all.extend(jobs);
+    }
+    assert_fed_once(&mut server.client(), all);
+}
+
+#[test]
+fn what_is_dead_at_a_snapshot_or_dies_while_the_server_is_down_is_fed_at_start_up() {
+    for (appendonly, save) in [("no", "SAVE"), ("yes", "BGREWRITEAOF")] {
+        let flags =
+            ["--expired-feed-match", "job:*", "--enable-debug-command", "yes", "--appendonly", appendonly];
+        let mut server = Server::with(&[&FEED[..], &flags].concat());
+        let mut client = server.client();
+        client.ok("DEBUG SET-ACTIVE-EXPIRE 0");
+        let (soon, later) = (unix_ms() + 100, unix_ms() + 400);
+        client.pipeline([
+            format!("SET job:dead v PXAT {soon}"),
+            format!("SET other v PXAT {soon}"),
+            format!("HSETEX job:fields PXAT {soon} FIELDS 1 f v"),
+            format!("SET job:dying v PXAT {later}"),
+        ]);
+        eventually("the first deadline", || unix_ms() > soon);
+        client.run(save);
+        client.await_info("aof_rewrite_in_progress", 0);
+        server.kill();
+        eventually("the second deadline", || unix_ms() > later);
+
+        server.restart();
+        let mut client = server.client();
+        client.await_reply("DBSIZE", 1);
+        let mut fed = fed_keys(&mut client);
+        fed.sort();
+        assert_eq!(fed, ["job:dead", "job:dying", "job:fields"], "{save}");
+    }
 }

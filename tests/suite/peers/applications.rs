@@ -70,6 +70,17 @@ fn bullmq_runs_its_jobs() {
 
 #[test]
 #[ignore = "needs real peers"]
+fn the_redis_py_worker_finishes_the_job_that_it_was_killed_in() {
+    let server = Server::with(&["--expired-feed", "due"]);
+    let example = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/delayed_jobs.py");
+    let mut python = Command::new(peer_program("python", "python"));
+    let printed = output_of(python.arg("-B").arg(example).arg(server.port().to_string()));
+    assert_eq!(printed.matches("done job:").count(), 5, "{printed}");
+    assert!(printed.contains("killed during job:3") && printed.contains("0 left"), "{printed}");
+}
+
+#[test]
+#[ignore = "needs real peers"]
 fn redis_py_drops_cached_values_that_change_or_expire() {
     python("redis_py_cache.py");
 }
