@@ -85,6 +85,8 @@ pub(crate) struct Call<'a, 'e> {
     hashes: &'a [u64],
     /// The longest string that a command may build.
     pub(crate) max_string_bytes: usize,
+    /// Whether [`Refusal::NOT_YET`] has it run again once others have had a turn.
+    pub(crate) may_retry: bool,
     /// A handler that sets this also writes the reply for a timeout. Where waiting is impossible (MULTI, a
     /// script, the library) that reply simply stands.
     pub(crate) block: Option<Box<Block>>,
@@ -93,7 +95,16 @@ pub(crate) struct Call<'a, 'e> {
 impl<'a, 'e> Call<'a, 'e> {
     #[inline(always)]
     pub(crate) fn new(txn: &'a mut Txn<'e>, db: DbIndex, Keyed { spec, args, hashes }: Keyed<'a>) -> Self {
-        Call { txn, db, args, spec, hashes, max_string_bytes: MAX_STRING_BYTES, block: None }
+        Call {
+            txn,
+            db,
+            args,
+            spec,
+            hashes,
+            max_string_bytes: MAX_STRING_BYTES,
+            may_retry: false,
+            block: None,
+        }
     }
 
     /// Runs the handler and logs its effects. After an error nothing has been written to `reply`.

@@ -2,7 +2,7 @@
 
 use super::args::{ScanOptions, small_integer};
 use super::{Call, DATA_COMMANDS, Family, Handler, Keys, Outcome, Refusal, commands, is, sort};
-use crate::keyspace::{Cursor, DbIndex, Entry, Event, EventClass, Key};
+use crate::keyspace::{Cursor, DbIndex, Entry, Event, EventClass, Key, Modes};
 use crate::resp::Reply;
 use crate::text::{glob_matches, parse_i64};
 use crate::value::Kind;
@@ -121,7 +121,15 @@ fn move_to_db(call: &mut Call, reply: &mut Reply) -> Outcome {
 }
 
 fn randomkey(call: &mut Call, reply: &mut Reply) -> Outcome {
-    reply.bulk_or_null(call.txn.random_key(call.db));
+    let mut key = call.txn.random_key(call.db);
+    if key.is_none() && call.txn.len(call.db) > 0 {
+        // Nearly all are dead. Each try removes some, unless the keyspace is holding them.
+        if call.may_retry && !call.txn.modes().intersects(Modes::HOLDING) {
+            return Err(Refusal::NOT_YET);
+        }
+        key = call.txn.first_key(call.db);
+    }
+    reply.bulk_or_null(key);
     Ok(())
 }
 

@@ -42,6 +42,8 @@ impl Refusal {
         Refusal::new("ERR string exceeds maximum allowed size (proto-max-bulk-len)");
     pub(crate) const OUT_OF_MEMORY: Refusal =
         Refusal::new("OOM command not allowed when used memory > 'maxmemory'.");
+    /// Never sent: see [`super::Call::may_retry`].
+    pub(crate) const NOT_YET: Refusal = Refusal::new("TRYAGAIN");
     pub(crate) const REPLY_TOO_LARGE: Refusal =
         Refusal::new("ERR the command ran, but its reply is larger than max-reply-size");
 

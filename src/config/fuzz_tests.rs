@@ -79,3 +79,11 @@ fn a_damaged_flag_or_change_is_refused_or_survives_a_rewrite() {
         check(outcome, &file, &[name.as_bytes(), &value].join(&b' '));
     }
 }
+
+#[test]
+fn a_path_cannot_add_lines_to_an_error() {
+    for name in ["--dir", "--include"] {
+        let error = Config::from_arguments(&[name.into(), "no\r\nsuch\x1b".into()]).unwrap_err();
+        assert!(!error.to_string().contains(char::is_control), "{error}");
+    }
+}

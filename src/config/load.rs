@@ -28,7 +28,9 @@ pub struct ConfigError {
 
 impl ConfigError {
     fn at(place: impl ToString, problem: impl ToString) -> Self {
-        Self { place: place.to_string(), problem: problem.to_string() }
+        // Paths may hold anything, and the message goes to a terminal or a log.
+        let plain = |text: String| text.replace(char::is_control, "\u{fffd}");
+        Self { place: plain(place.to_string()), problem: plain(problem.to_string()) }
     }
 }
 

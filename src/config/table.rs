@@ -35,7 +35,7 @@ settings! {
         tcp_keepalive: u64 = "300", COUNT, Live;
     }
     "Keyspace and expiry" {
-        /// Logical databases.
+        /// Logical databases. Memory and sweeps are spent on all up to the highest in use.
         databases: usize = "16", Integer(1, 16384), AtStart;
         /// Independently locked parts of the keyspace; `auto` follows the cores.
         shards: Option<usize> = "auto", AutoOrUpTo(4096), AtStart;
@@ -79,7 +79,7 @@ settings! {
         timeout: u64 = "0", COUNT, Live;
         /// The longest argument of a request, and the longest string.
         proto_max_bulk_len: usize = "512mb", Size(1 << 20), Live;
-        /// The length of one command's reply from which further strings make it an error.
+        /// The length of one command's reply from which anything further makes it an error.
         max_reply_size: usize = "512mb", Size(1 << 20), Live;
         /// The most input that one client may have waiting to be executed.
         client_query_buffer_limit: usize = "1gb", Size(1 << 20), Live;

@@ -168,7 +168,9 @@ impl Trial {
                 assert!(self.model.keys().all(|name| self.live(name).is_some()), "a sweep left a dead key");
             }
             8..12 => {
-                let found = self.engine.lock(&Claim::exclusive()).random_key(0);
+                let txn = || self.engine.lock(&Claim::exclusive());
+                let drawn = txn().random_key(0);
+                let found = drawn.or_else(|| txn().first_key(0));
                 let any_live = self.model.keys().any(|name| name.0 == 0 && self.live(name).is_some());
                 assert_eq!(found.map(|key| self.live(&(0, key)).is_some()), any_live.then_some(true));
                 self.apply_events();

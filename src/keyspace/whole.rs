@@ -113,6 +113,7 @@ impl Txn<'_> {
         });
     }
 
+    /// A live key, if a few draws find one. The dead ones that they meet are removed as on any access.
     pub(crate) fn random_key(&mut self, db: DbIndex) -> Option<Vec<u8>> {
         const TRIES: usize = 100;
         /// Choosing among a run of keys evens out the gaps between them.
@@ -129,7 +130,11 @@ impl Txn<'_> {
             }
             lens[index] = table.len();
         }
-        // Nearly all are dead, and a dead one must not be shown: take the first live one.
+        None
+    }
+
+    /// Takes as long as there are dead keys before it.
+    pub(crate) fn first_key(&mut self, db: DbIndex) -> Option<Vec<u8>> {
         let (mut found, mut cursor) = (None, Cursor::START);
         while let (Some(next), None) =
             (self.scan(db, cursor, 1, |entry| found = Some(entry.key().to_vec())), &found)

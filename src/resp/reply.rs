@@ -46,7 +46,7 @@ pub(crate) struct Reply {
     chunks: Vec<Chunk>,
     chunk_bytes: usize,
     tail: Vec<u8>,
-    /// The length from which strings are left out. Zero once one has been.
+    /// The length from which items are left out. Zero once one has been.
     ceiling: usize,
     pub(crate) protocol: Protocol,
 }
@@ -85,7 +85,7 @@ impl Reply {
         Reply { chunks: Vec::new(), chunk_bytes: 0, tail: Vec::new(), ceiling: usize::MAX, protocol }
     }
 
-    /// Leaves out any string that would start more than `bytes` from here, since a short request can name one
+    /// Leaves out any item that would start more than `bytes` from here, since a short request can name one
     /// long value any number of times. Whoever calls this must ask [`Reply::is_cut`] afterwards.
     #[inline]
     pub(crate) fn limit_to(&mut self, bytes: usize) {
@@ -135,7 +135,9 @@ impl Reply {
     }
 
     pub(crate) fn status(&mut self, text: impl AsRef<[u8]>) {
-        self.text_line(b'+', text.as_ref());
+        if self.admits_more() {
+            self.text_line(b'+', text.as_ref());
+        }
     }
 
     /// `text` starts with the error's code, such as `ERR`.
@@ -157,10 +159,17 @@ impl Reply {
         }
     }
 
+    #[inline(always)]
+    fn header(&mut self, kind: u8, count: usize) {
+        if self.admits_more() {
+            push_header(&mut self.tail, kind, count);
+        }
+    }
+
     /// An integer.
     #[inline]
     pub(crate) fn count(&mut self, count: usize) {
-        push_header(&mut self.tail, b':', count);
+        self.header(b':', count);
     }
 
     /// The integer 1 or 0.
@@ -257,21 +266,21 @@ impl Reply {
 
     #[inline]
     pub(crate) fn array(&mut self, len: usize) {
-        push_header(&mut self.tail, b'*', len);
+        self.header(b'*', len);
     }
 
     pub(crate) fn map(&mut self, pairs: usize) {
-        if self.is_resp3() { push_header(&mut self.tail, b'%', pairs) } else { self.array(pairs * 2) }
+        if self.is_resp3() { self.header(b'%', pairs) } else { self.array(pairs * 2) }
     }
 
     pub(crate) fn set(&mut self, len: usize) {
         let kind = if self.is_resp3() { b'~' } else { b'*' };
-        push_header(&mut self.tail, kind, len);
+        self.header(kind, len);
     }
 
     pub(crate) fn push(&mut self, len: usize) {
         let kind = if self.is_resp3() { b'>' } else { b'*' };
-        push_header(&mut self.tail, kind, len);
+        self.header(kind, len);
     }
 
     #[inline]

@@ -217,7 +217,7 @@ pub(super) fn execute(request: &mut Request, reply: &mut Reply) -> Outcome {
 
 #[inline(always)]
 fn execute_data(request: &mut Request, handler: Handler, reply: &mut Reply) -> Outcome {
-    let keyed = request.keyed();
+    let (keyed, may_retry) = (request.keyed(), request.txn.is_none());
     let mut own;
     let txn = match &mut request.txn {
         Some(txn) => &mut **txn,
@@ -237,10 +237,13 @@ fn execute_data(request: &mut Request, handler: Handler, reply: &mut Reply) -> O
         }
     };
     let mut call = Call::new(txn, request.session.db, keyed);
-    call.max_string_bytes = request.worker.max_string_bytes.get();
+    (call.max_string_bytes, call.may_retry) = (request.worker.max_string_bytes.get(), may_retry);
     let outcome = call.run(handler, reply);
     track(&request.worker.server, request.session, keyed);
-    outcome
+    match outcome {
+        Err(refusal) if refusal == Refusal::NOT_YET => request.park(Park::next_turn()),
+        outcome => outcome,
+    }
 }
 
 /// Comes after a data command and before its transaction ends.

@@ -42,7 +42,16 @@ struct Fuzzer {
 
 impl Fuzzer {
     fn start(flags: &[&str]) -> Fuzzer {
-        let usual = ["--enable-debug-command", "yes", "--proto-max-bulk-len", "1mb", "--shards", "2"];
+        let usual = [
+            "--enable-debug-command",
+            "yes",
+            "--proto-max-bulk-len",
+            "1mb",
+            "--shards",
+            "4",
+            "--threads",
+            "3",
+        ];
         let server = Server::with(&[&usual, flags].concat());
         let table = server.client().run("COMMAND");
         let all = table.items().iter().flat_map(|row| [row].into_iter().chain(row[9].items()));
@@ -111,6 +120,9 @@ impl Fuzzer {
             }
             Err(error) => assert_eq!(error.kind(), std::io::ErrorKind::ConnectionReset),
         }
+    }
+
+    fn check(&self) {
         self.server.client().ok("DEBUG CHECK-KEYSPACE");
         assert!(!self.server.log().contains("panicked"));
     }
@@ -122,26 +134,33 @@ fn starts(command: &Command, words: impl Iterator<Item = impl AsRef<[u8]>>) -> b
         .all(|(at, word)| command.get(at).is_some_and(|arg| arg.eq_ignore_ascii_case(word.as_ref())))
 }
 
-fn fuzz_commands(flags: &[&str]) {
+fn fuzz_commands(clients: usize, flags: &[&str]) {
     let fuzzer = Fuzzer::start(flags);
-    for mut rng in rounds(100) {
+    for mut rng in rounds(120 / clients as u64) {
         if rng.u8(..4) == 0 {
             fuzzer.server.client().ok("FLUSHALL");
         }
-        fuzzer.exchange(&fuzzer.bytes(&fuzzer.commands(&mut rng), &mut rng));
+        let requests: Vec<_> =
+            (0..clients).map(|_| fuzzer.bytes(&fuzzer.commands(&mut rng), &mut rng)).collect();
+        std::thread::scope(|threads| {
+            for request in &requests {
+                threads.spawn(|| fuzzer.exchange(request));
+            }
+        });
+        fuzzer.check();
     }
 }
 
 #[test]
 fn no_arguments_break_a_command() {
-    fuzz_commands(&[]);
+    fuzz_commands(1, &[]);
 }
 
 #[test]
-fn no_arguments_break_a_command_amid_eviction_events_and_the_feed() {
+fn no_arguments_break_a_command_amid_other_clients_eviction_events_and_the_feed() {
     let flags =
         "--maxmemory 30k --maxmemory-policy allkeys-lfu --notify-keyspace-events KEAnm --expired-feed d";
-    fuzz_commands(&Vec::from_iter(flags.split(' ')));
+    fuzz_commands(4, &Vec::from_iter(flags.split(' ')));
 }
 
 #[test]
@@ -155,5 +174,6 @@ fn no_damage_to_the_protocol_breaks_the_server() {
             mutate(&mut bytes, &mut rng);
             fuzzer.exchange(&bytes);
         }
+        fuzzer.check();
     }
 }

@@ -125,6 +125,9 @@ impl<'a> Reading<'a> {
                 reply.array(2);
             }
             reply.bulk(call.args[position]);
+            if reply.is_cut() {
+                return Ok(None);
+            }
             if write(call, reply, position)? {
                 shown += 1;
             } else {

@@ -206,6 +206,7 @@ fn no_request_builds_a_reply_past_the_limit() {
     let text = "v".repeat(10_000);
     client.pipeline([format!("SET s {text}"), format!("HSET h f {text}"), format!("SADD set {text}")]);
     client.pipeline([format!("RPUSH l{}", " s".repeat(20_000)), "XADD x 1 f v".into()]);
+    client.pipeline(["XADD long * f v"; 2000]);
     let many = |word: &str| format!(" {word}").repeat(20_000);
     for line in [
         format!("MGET{}", many("s")),
@@ -213,6 +214,8 @@ fn no_request_builds_a_reply_past_the_limit() {
         format!("HMGET h{}", many("f")),
         format!("HGETEX h EX 100 FIELDS 20000{}", many("f")),
         "SRANDMEMBER set -20000".into(),
+        format!("XREAD STREAMS{}{}", many("long"), many("0")),
+        format!("COMMAND INFO{}", many("client")),
         "SORT l BY nosort GET *".into(),
         "SORT l BY * ALPHA".into(),
         format!("SORT l BY nosort{} STORE sorted", many("GET no*")),
@@ -262,4 +265,17 @@ fn a_long_request_behind_a_blocked_one_is_not_parsed_after_every_read() {
         number(&mut client, "total_net_input_bytes") > sent + endless.len() as u64
     });
     assert!(number(&mut client, "used_memory_rss") < before + 4 * endless.len() as u64);
+}
+
+#[test]
+fn randomkey_lets_others_in_while_it_wades_through_dead_keys() {
+    let (server, mut client, _) = loaded(&["--enable-debug-command", "yes"]);
+    client.ok("DEBUG SET-ACTIVE-EXPIRE 0");
+    client.ok("FLUSHALL");
+    client.run("EVAL 'for i = 1, 5000 do redis.call(\"SET\", i, i, \"PX\", 1) end' 0");
+    client.await_reply("EXISTS 5000", 0);
+    client.stream().write_all(b"BLPOP start 0\r\nSET live v\r\n").unwrap();
+    let mut seeker = server.client();
+    seeker.await_info("blocked_clients", 1);
+    assert_eq!(seeker.pipeline(["RPUSH start now", "RANDOMKEY"])[1].text(), "live");
 }
