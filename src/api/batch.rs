@@ -27,11 +27,8 @@ impl BatchRead {
 impl Db {
     #[inline(always)]
     fn prefetched<'k>(&self, keys: impl Iterator<Item = &'k [u8]>) -> SmallVec<[Key<'k>; BATCH]> {
-        let keys: SmallVec<[Key; BATCH]> = keys
-            .map(|key| self.engine().key(key))
-            .inspect(|key| self.engine().prefetch_bucket(self.index, key.hash))
-            .collect();
-        self.engine().prefetch_entries(self.index, keys.iter().map(|key| key.hash));
+        let keys: SmallVec<[Key; BATCH]> = keys.map(|key| self.engine().key(key)).collect();
+        self.engine().prefetch(self.index, keys.iter().map(|key| key.hash));
         keys
     }
 

@@ -1,6 +1,6 @@
 //! Overlapping the cache misses of keys that are about to be used.
 //!
-//! As each key is hashed its bucket is prefetched, which needs no lock. For a batch of keys the entries follow,
+//! The buckets of a batch are prefetched first, which needs no lock. The entries follow,
 //! and then any objects behind them. These are only hints: nothing depends on what they find.
 
 use smallvec::SmallVec;
@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::key::shard_of;
 use super::table::{Signposts, Table};
 use super::{DbIndex, Engine};
-use crate::raw::Lines;
+use crate::raw::{Lines, prefetch_address};
 use crate::value::Object;
 
 /// Below this the keyspace sits in a core's own cache, and prefetching costs more than it saves.
@@ -17,19 +17,30 @@ const PREFETCH_FROM_BYTES: usize = 1 << 20;
 impl Engine {
     #[inline(always)]
     pub(crate) fn prefetch_bucket(&self, db: DbIndex, hash: u64) {
-        if let Some(shards) = self.signposts[db].get() {
-            shards[shard_of(hash, shards.len())].prefetch_bucket(hash);
-        }
+        self.bucket_address(db, hash).into_iter().for_each(prefetch_address);
     }
 
-    /// Follows [`Engine::prefetch_bucket`], for a few dozen keys. A busy shard is passed over.
+    #[inline(always)]
+    fn bucket_address(&self, db: DbIndex, hash: u64) -> Option<usize> {
+        let shards = self.signposts[db].get()?;
+        shards[shard_of(hash, shards.len())].bucket_address(hash)
+    }
+
+    /// For a few dozen keys. A busy shard is passed over.
     #[inline(never)]
-    pub(crate) fn prefetch_entries(&self, db: DbIndex, hashes: impl ExactSizeIterator<Item = u64>) {
+    pub(crate) fn prefetch(&self, db: DbIndex, hashes: impl ExactSizeIterator<Item = u64> + Clone) {
         if hashes.len() < 2 || !self.memory.is_above(PREFETCH_FROM_BYTES) {
             return;
         }
-        // Taking a lock waits for an earlier prefetch to find its page, so all are located before any is fetched.
-        let (mut lines, mut spilled) = (Lines::default(), SmallVec::<[u64; 64]>::new());
+        // A prefetch holds up the instructions behind it until its page is found, and only those that stand close
+        // together overlap. So each step locates everything before it fetches anything.
+        let mut lines = Lines::default();
+        hashes
+            .clone()
+            .filter_map(|hash| self.bucket_address(db, hash))
+            .for_each(|address| lines.add_line(address));
+        lines.prefetch();
+        let mut spilled = SmallVec::<[u64; 64]>::new();
         for hash in hashes {
             if self.peek_table(db, hash, |table| table.locate_entry(hash, &mut lines)) == Some(true) {
                 spilled.push(hash);

@@ -16,8 +16,8 @@ use crate::command::{Keyed, Refusal};
 use crate::keyspace::Tick;
 use crate::resp::{Limits, Parsed, Parser, ProtocolError, Reply, inline_words};
 
-/// Enough to keep the memory busy, and few enough for their lines to stay in the first cache.
-const BATCH_REQUESTS: usize = 64;
+/// Enough to keep the memory busy, and few enough for their pages to stay in the first-level TLB.
+const BATCH_REQUESTS: usize = 32;
 /// Past this many keys the first would leave the cache before they were used.
 const BATCH_KEYS: usize = 256;
 /// The input that a connection may use up before the others have a turn.
@@ -109,10 +109,7 @@ impl Pipeline<'_> {
         }
         // What ended the batch is parsed afresh when it comes first: a request before it may park, or lift a limit.
         *self.parser = Parser::default();
-        self.worker
-            .server
-            .engine
-            .prefetch_entries(self.session.db, batch.hashes.iter().copied().take(BATCH_KEYS));
+        self.worker.server.engine.prefetch(self.session.db, batch.hashes.iter().copied().take(BATCH_KEYS));
         self.session.trace.tick = Tick::now();
         for request in &batch.requests {
             self.run_one(
@@ -151,10 +148,9 @@ impl Pipeline<'_> {
             input = &input[..input.len().min(end.max(horizon))];
             let command = COMMANDS.resolve(&args[first_arg..]);
             if let Some(command) = command {
-                Keyed::unhashed(&command.spec, &args[first_arg..]).hash_keys(engine).for_each(|hash| {
-                    engine.prefetch_bucket(self.session.db, hash);
-                    hashes.push(hash);
-                });
+                Keyed::unhashed(&command.spec, &args[first_arg..])
+                    .hash_keys(engine)
+                    .for_each(|hash| hashes.push(hash));
             }
             requests.push(Queued {
                 command,

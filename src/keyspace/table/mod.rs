@@ -248,8 +248,40 @@ impl Table {
     }
 
     /// Gives an entry a new value and deadline, in place if it fits, and returns the old value's object.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn replace(
+        &mut self,
+        place: &mut Place,
+        key: &[u8],
+        kind: Kind,
+        payload: Payload,
+        deadline: Deadline,
+    ) -> Option<Arc<Object>> {
+        match payload {
+            Payload::Bytes(bytes) if self.overwrite(*place, kind, bytes, deadline) => None,
+            _ => self.rewrite(place, key, kind, payload, deadline),
+        }
+    }
+
+    /// The commonest write: inline bytes over inline bytes of the same size class. Returns false for any other.
+    #[inline(always)]
+    fn overwrite(&mut self, place: Place, kind: Kind, bytes: &[u8], deadline: Deadline) -> bool {
+        let old = self.entry(place);
+        let (header, old_deadline) = (old.header(), old.deadline());
+        let start = PREFIX_BYTES + header.get(Field::KEY_LEN) as usize;
+        let (old_end, end) = (start + header.get(Field::VALUE_LEN) as usize, start + bytes.len());
+        let fits = end == old_end
+            || end <= MAX_ENTRY_BYTES && Class::fitting(end, false) == self.heap.class(place.handle());
+        if !fits || header.get(Field::SPILLED) != 0 {
+            return false;
+        }
+        self.heap.slot_mut(place.handle())[start..end].copy_from_slice(bytes);
+        let header = header.with(Field::VALUE_LEN, bytes.len() as u32).with(Field::KIND, kind as u32);
+        self.move_deadline(place, header, old_deadline, deadline);
+        true
+    }
+
+    fn rewrite(
         &mut self,
         place: &mut Place,
         key: &[u8],
@@ -260,12 +292,7 @@ impl Table {
         let old = self.entry(*place);
         let (header, old_deadline, old_due) = (old.header(), old.deadline(), old.due());
         let (class, payload) = lay_out(key, payload);
-        // The header tells an inline entry's class without a look at its page's state.
-        let same_class = class
-            == match header.get(Field::SPILLED) {
-                0 => Class::fitting(PREFIX_BYTES + key.len() + header.get(Field::VALUE_LEN) as usize, false),
-                _ => self.heap.class(place.handle()),
-            };
+        let same_class = class == self.heap.class(place.handle());
         let old_object = self.take_spill(place.handle(), header);
         if !same_class {
             self.heap.free(place.handle());
@@ -289,7 +316,11 @@ impl Table {
     #[inline]
     pub(crate) fn set_deadline(&mut self, place: Place, deadline: Deadline) {
         let entry = self.entry(place);
-        let (old, header) = (entry.deadline(), entry.header());
+        self.move_deadline(place, entry.header(), entry.deadline(), deadline);
+    }
+
+    #[inline(always)]
+    fn move_deadline(&mut self, place: Place, header: Header, old: Deadline, deadline: Deadline) {
         self.write_prefix(place.handle(), deadline, header.with(Field::SEEN_DEAD, 0));
         self.count_deadline(old, deadline);
         if deadline < old {

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering::Relaxed};
 use super::Table;
 use super::resize::MAX_DEPTH;
 use super::segment::{Bucket, FULL_BUCKET_BITS};
-use crate::raw::{PAGE_BYTES, prefetch_address};
+use crate::raw::PAGE_BYTES;
 
 #[derive(Default)]
 pub(crate) struct Signposts {
@@ -21,14 +21,11 @@ pub(crate) struct Signposts {
 
 impl Signposts {
     #[inline(always)]
-    pub(crate) fn prefetch_bucket(&self, hash: u64) {
-        if let Some(copy) = self.copies.get(usize::from(self.depth.load(Relaxed))).and_then(OnceLock::get)
-            && let Some(word) = copy.get(super::directory_index(hash, copy.len()))
-        {
-            let word = word.load(Relaxed);
-            let home = hash.wrapping_shl(word as u32) >> (64 - FULL_BUCKET_BITS);
-            prefetch_address((word & !(PAGE_BYTES - 1)) + home as usize * size_of::<Bucket>());
-        }
+    pub(crate) fn bucket_address(&self, hash: u64) -> Option<usize> {
+        let copy = self.copies.get(usize::from(self.depth.load(Relaxed)))?.get()?;
+        let word = copy.get(super::directory_index(hash, copy.len()))?.load(Relaxed);
+        let home = hash.wrapping_shl(word as u32) >> (64 - FULL_BUCKET_BITS);
+        Some((word & !(PAGE_BYTES - 1)) + home as usize * size_of::<Bucket>())
     }
 
     pub(crate) fn point_to(&self, table: &mut Table) {

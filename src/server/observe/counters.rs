@@ -62,7 +62,12 @@ impl CommandCounters {
     #[inline(always)]
     pub(super) fn record(&self, nanos: u64, failed: bool) {
         self.nanos.add(nanos);
-        self.latency[Histogram::bucket_of(nanos / STEP_NANOS)].add(1);
+        // Nearly all take the first branch, which keeps the arithmetic out of the next request's way.
+        if nanos < STEP_NANOS {
+            self.latency[0].add(1)
+        } else {
+            self.latency[Histogram::bucket_of(nanos / STEP_NANOS)].add(1)
+        }
         if failed {
             self.failed.add(1);
         }
