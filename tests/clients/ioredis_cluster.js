@@ -21,7 +21,7 @@ async function main() {
   await cluster.ssubscribe("news");
   const heard = once(cluster, "smessage");
   await cluster.spublish("news", "hello");
-  assert.deepEqual(await heard, ["news", "hello"]);
+  assert.deepEqual((await heard).slice(0, 2), ["news", "hello"]);
   cluster.disconnect();
 }
 

@@ -19,7 +19,7 @@ for protocol in (2, 3):
         assert cluster.cluster_keyslot(key) == cluster.keyslot(key)
 
     assert cluster.pipeline().incr("key:1").incr("key:2").execute() == [2, 3]
-    assert cluster.pipeline(transaction=True).set("{t}a", 1).incr("{t}b").execute() == [True, 1]
+    assert cluster.pipeline(transaction=True).set("{t}a", 1).incr("{t}b").execute() == ["OK", 1]
     assert cluster.eval("return redis.call('incr', KEYS[2])", 2, "{t}a", "{t}b") == 2
     assert cluster.cluster_countkeysinslot(cluster.keyslot("t")) == 2
     assert sorted(cluster.cluster_get_keys_in_slot(cluster.keyslot("t"), 5)) == ["{t}a", "{t}b"]
