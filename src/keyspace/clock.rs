@@ -41,6 +41,14 @@ thread_local! {
     static READING: Cell<Reading> = const { Cell::new(Reading { taken: 0, good_for: 0, instant: 0 }) };
 }
 
+static SKEW_MS: AtomicI64 = AtomicI64::new(0);
+
+/// For tests: makes this process's wall clock wrong by so much, within a millisecond from now.
+#[cfg(feature = "server")]
+pub(crate) fn skew_wall_clock(ms: i32) {
+    SKEW_MS.store(ms.into(), SeqCst);
+}
+
 /// The wall clock, exact to the millisecond, for the price of a [`Tick`].
 #[inline]
 pub(crate) fn wall_clock() -> UnixMs {
@@ -56,8 +64,11 @@ fn read_wall_clock(taken: u64) -> UnixMs {
     let nanos_left = u64::from(1_000_000 - since_epoch.subsec_nanos() % 1_000_000);
     let ticks_left = nanos_left * SAMPLE_TICKS / COUNTER.delta_as_nanos(0, SAMPLE_TICKS).max(1);
     // An eighth less covers the calibration's error and the fastest that a clock is ever slewed.
-    let reading =
-        Reading { taken, good_for: ticks_left - ticks_left / 8, instant: saturating_ms(since_epoch) };
+    let reading = Reading {
+        taken,
+        good_for: ticks_left - ticks_left / 8,
+        instant: saturating_ms(since_epoch).saturating_add(SKEW_MS.load(SeqCst)),
+    };
     READING.set(reading);
     reading.instant
 }

@@ -34,6 +34,8 @@ bitflags::bitflags! {
         const REPLICA = 1 << 5;
         const PAUSED = 1 << 6;
         const LOADING = 1 << 7;
+        /// Sweeps wait for a replica to catch up with their deletions.
+        const REPLICA_BEHIND = 1 << 24;
         /// The expiry feed is on.
         const FEEDING = 1 << 8;
         /// Writes should wait for a snapshot to catch up with them.
@@ -153,7 +155,7 @@ impl Engine {
         } else {
             self.modes.fetch_and(!modes.bits(), Ordering::SeqCst);
         }
-        if modes.intersects(Modes::HOLDING) {
+        if modes.intersects(Modes::HOLDING | Modes::REPLICA_BEHIND) {
             self.schedule.wake();
         }
     }

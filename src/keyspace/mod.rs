@@ -50,6 +50,8 @@ pub(crate) use baseline::{Walk, Walked};
 pub(crate) use capture::Capture;
 pub(crate) use changes::{Change, Event, EventClass, Observer};
 pub use clock::ManualClock;
+#[cfg(feature = "server")]
+pub(crate) use clock::skew_wall_clock;
 pub(crate) use clock::{Clock, Tick, system_time, unix_ms, wall_clock};
 pub(crate) use deadline::{Deadline, UnixMs};
 pub(crate) use engine::{Engine, ListenerFn, Modes, Options};

@@ -171,7 +171,7 @@ fn tidy_shard(engine: &Engine, index: usize) -> bool {
 
 impl Engine {
     pub(super) fn may_sweep(&self) -> bool {
-        !self.modes().intersects(Modes::HOLDING)
+        !self.modes().intersects(Modes::HOLDING | Modes::REPLICA_BEHIND)
             && !self.schedule.is_stopping()
             && !self.listener.as_ref().is_some_and(|listener| listener.is_behind())
     }

@@ -176,6 +176,12 @@ impl<'e> Txn<'e> {
         self.scope.is_journaled()
     }
 
+    /// Whether it has logged anything so far.
+    #[cfg(feature = "server")]
+    pub(crate) fn has_effects(&self) -> bool {
+        self.scope.aftermath.as_ref().is_some_and(|aftermath| aftermath.effects.commands().len() > 0)
+    }
+
     /// Logs this in place of the present command and of what its operations logged on their own. Call it
     /// after the changes; several calls add up.
     pub(crate) fn log(&mut self, db: DbIndex, args: &[&[u8]]) {

@@ -181,6 +181,12 @@ impl Appender {
         is_synced
     }
 
+    /// As [`Appender::is_synced`], without asking for a sync.
+    #[cfg(feature = "server")]
+    pub(crate) fn has_synced(&self, position: Position) -> bool {
+        self.is_sound() && self.synced.load(SeqCst) >= position
+    }
+
     fn enqueue(&self, waker: Waker, wants_sync: bool) {
         let mut queue = self.queue.lock();
         queue.wakers.push(waker);

@@ -86,11 +86,6 @@ impl Log {
         result
     }
 
-    /// Has the next transaction select its database, so that the stream can be read from here.
-    pub(crate) fn mark_start(&self) {
-        self.state.lock().db = None;
-    }
-
     /// Moves what the file has yet to take to the end of `out`, and returns where that ends.
     pub(super) fn drain_into(&self, out: &mut Vec<u8>) -> Position {
         let mut state = self.state.lock();

@@ -34,7 +34,8 @@ pub(super) struct Client {
     pub(super) id: u64,
     pub(super) peer: Address,
     pub(super) local: Address,
-    mailbox: Arc<Mailbox>,
+    /// `None` for the link to a primary, which has its own thread.
+    mailbox: Option<Arc<Mailbox>>,
     /// Its place among its worker's connections.
     pub(super) token: AtomicUsize,
     pub(super) profile: Mutex<Profile>,
@@ -47,7 +48,7 @@ pub(super) struct Client {
 }
 
 impl Client {
-    pub(super) fn new(id: u64, peer: Address, local: Address, mailbox: Arc<Mailbox>) -> Client {
+    pub(super) fn new(id: u64, peer: Address, local: Address, mailbox: Option<Arc<Mailbox>>) -> Client {
         let (woken, killed) = (AtomicBool::new(true), AtomicBool::new(false));
         Client {
             id,
@@ -66,8 +67,10 @@ impl Client {
 
     /// Has its thread serve it: send what was pushed, and run a parked request again.
     pub(super) fn wake(&self) {
-        if !self.woken.swap(true, SeqCst) {
-            self.mailbox.send(Message::Wake(self.token.load(SeqCst)));
+        if !self.woken.swap(true, SeqCst)
+            && let Some(mailbox) = &self.mailbox
+        {
+            mailbox.send(Message::Wake(self.token.load(SeqCst)));
         }
     }
 
@@ -118,6 +121,14 @@ impl Client {
     pub(super) fn kill(&self) {
         self.mark_closed();
         self.wake();
+        if self.mailbox.is_none() {
+            self.shut_down();
+        }
+    }
+
+    /// Ends the connection now, whichever threads still hold its socket.
+    pub(super) fn shut_down(&self) {
+        self.stream().inspect(|stream| stream.shut_down());
     }
 
     pub(super) fn mark_closed(&self) {
@@ -128,7 +139,7 @@ impl Client {
         self.stream.get_or_init(|| Arc::downgrade(stream));
     }
 
-    fn stream(&self) -> Option<Arc<Stream>> {
+    pub(super) fn stream(&self) -> Option<Arc<Stream>> {
         self.stream.get()?.upgrade()
     }
 

@@ -8,7 +8,7 @@ use super::session::{Park, Session};
 use super::state::Server;
 use super::worker::Worker;
 use super::{access, limits, observe};
-use super::{blocking, pause};
+use super::{blocking, pause, replication};
 use crate::command::{Args, Call, Flags, Handler, Keyed, Outcome, Refusal, Spec, whole_or_nothing};
 use crate::config::Config;
 use crate::keyspace::{Claim, Modes, Patience, Room, Txn};
@@ -47,7 +47,11 @@ impl<'a, 'e> Request<'a, 'e> {
     pub(super) fn flags(&self) -> Flags {
         const INHERITED: Flags = Flags::WRITE.union(Flags::DENYOOM).union(Flags::MAY_REPLICATE);
         let spec = &self.command.spec;
-        if spec.name == "exec" { spec.flags | self.session.queue.flags & INHERITED } else { spec.flags }
+        if spec.name != "exec" {
+            return spec.flags;
+        }
+        let queue = &self.session.queue;
+        (spec.flags | queue.flags & INHERITED).difference(queue.lacking & (Flags::STALE | Flags::LOADING))
     }
 
     /// Runs `work` in the transaction that the request is a part of, or else in a new one. If that cannot be had
@@ -158,6 +162,7 @@ fn admit(request: &mut Request) -> Outcome {
     if request.server().flags.get().contains(ServerFlags::CLUSTER) {
         super::cluster::admit(request)?;
     }
+    replication::admit(request)?;
     super::script::busy::admit(request)?;
     if request.server().flags.get().contains(ServerFlags::PAUSED) {
         pause::hold_back(request)?;
@@ -255,10 +260,13 @@ pub(super) fn track(server: &Server, session: &Session, keyed: Keyed) {
     }
 }
 
-/// Catches a write that was admitted just before a pause began.
+/// Catches a write that was admitted just before a pause began, or the server became a replica.
 #[inline(always)]
 fn is_held_back(txn: &Txn, request: &Request) -> bool {
-    txn.modes().contains(Modes::PAUSED) && request.flags().intersects(pause::WRITES)
+    txn.modes().intersects(Modes::PAUSED | Modes::REPLICA)
+        && (txn.modes().contains(Modes::PAUSED) && request.flags().intersects(pause::WRITES)
+            || request.flags().contains(Flags::WRITE)
+                && replication::is_read_only(request.worker, txn.modes()))
 }
 
 /// Marks a new transaction as this session's.

@@ -16,6 +16,10 @@ bitflags::bitflags! {
         const REPLY_SKIP = 1 << 6;
         /// CLIENT CACHING has marked the next command.
         const CACHING = 1 << 7;
+        /// It has asked for the replication stream, and another thread writes to it.
+        const REPLICA = 1 << 16;
+        /// Only in a profile: the link to this server's primary.
+        const PRIMARY = 1 << 17;
         const SILENT = Self::REPLY_OFF.bits() | Self::REPLY_SKIP.bits();
     }
 }
@@ -28,6 +32,12 @@ bitflags::bitflags! {
         /// The files are being loaded at start-up.
         const LOADING = 1 << 12;
         const CLUSTER = 1 << 16;
+        /// Fewer than `min-replicas-to-write` are in touch.
+        const FEW_REPLICAS = 1 << 17;
+        /// The link to the primary is down, and `replica-serve-stale-data` is off.
+        const STALE = 1 << 18;
+        /// A primary's snapshot is arriving to replace unrelated data.
+        const REPLACING = 1 << 19;
         /// A script is overdue.
         const BUSY = 1 << 8;
     }

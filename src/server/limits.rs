@@ -30,7 +30,10 @@ pub(super) enum Class {
 
 pub(super) fn class_of(session: &Session) -> Class {
     let hears_broadcasts = session.tracker.as_ref().is_some_and(|tracker| tracker.mode == Mode::Broadcast);
-    if session.trace.is_monitor || hears_broadcasts || session.flags.contains(SessionFlags::SUBSCRIBED) {
+    if session.flags.contains(SessionFlags::REPLICA) {
+        Class::Replica
+    } else if session.trace.is_monitor || hears_broadcasts || session.flags.contains(SessionFlags::SUBSCRIBED)
+    {
         Class::Listener
     } else {
         Class::Normal

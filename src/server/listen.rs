@@ -32,6 +32,7 @@ pub(crate) fn run(config: Config) -> Result<()> {
         listener.register(poll.registry(), Token(index), Interest::READABLE)?;
     }
     let server = Arc::new(Server::new(config, Waker::new(poll.registry(), WAKER)?)?);
+    super::replication::start(&server)?;
     metrics::start(&server)?;
     Chores::start(&server)?;
     let workers =
@@ -170,7 +171,8 @@ impl<'a> Acceptor<'a> {
         self.counters.connections.add(1);
         let mailbox = &self.mailboxes[self.accepted as usize % self.mailboxes.len()];
         self.accepted += 1;
-        let client = Arc::new(Client::new(self.accepted, peer, local, Arc::clone(mailbox)));
+        let client =
+            Arc::new(Client::new(self.server.next_client_id(), peer, local, Some(Arc::clone(mailbox))));
         self.server.clients.insert(client.id, Arc::clone(&client));
         mailbox.send(Message::Connect(stream, client));
     }

@@ -28,6 +28,7 @@ mod pipeline;
 mod profile;
 mod pubsub;
 mod registry;
+mod replication;
 mod script;
 mod session;
 mod state;

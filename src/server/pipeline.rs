@@ -17,9 +17,9 @@ use crate::keyspace::Tick;
 use crate::resp::{Limits, Parsed, Parser, ProtocolError, Reply, inline_words};
 
 /// Enough to keep the memory busy, and few enough for their pages to stay in the first-level TLB.
-const BATCH_REQUESTS: usize = 32;
+pub(super) const BATCH_REQUESTS: usize = 32;
 /// Past this many keys the first would leave the cache before they were used.
-const BATCH_KEYS: usize = 256;
+pub(super) const BATCH_KEYS: usize = 256;
 /// The input that a connection may use up before the others have a turn.
 const TURN_BYTES: usize = 128 << 10;
 

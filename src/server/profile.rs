@@ -66,11 +66,18 @@ impl Profile {
 
     /// Its TYPE for CLIENT LIST and KILL.
     pub(super) fn kind(&self) -> &'static str {
-        if self.flags.contains(SessionFlags::SUBSCRIBED) { "pubsub" } else { "normal" }
+        let kinds = [
+            (SessionFlags::PRIMARY, "primary"),
+            (SessionFlags::REPLICA, "replica"),
+            (SessionFlags::SUBSCRIBED, "pubsub"),
+        ];
+        kinds.iter().find(|(flag, _)| self.flags.contains(*flag)).map_or("normal", |(_, kind)| kind)
     }
 
     fn letters(&self) -> String {
         let letters = [
+            ('M', self.flags.contains(SessionFlags::PRIMARY)),
+            ('S', self.flags.contains(SessionFlags::REPLICA)),
             ('P', self.flags.contains(SessionFlags::SUBSCRIBED)),
             ('x', self.flags.contains(SessionFlags::MULTI)),
             ('b', self.flags.contains(SessionFlags::BLOCKED)),

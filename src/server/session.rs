@@ -12,6 +12,7 @@ use super::flags::SessionFlags;
 use super::observe::{Trace, monitor};
 use super::persistence::commands::Awaited;
 use super::pubsub::Subscriptions;
+use super::replication::{self, Peer};
 use super::state::Server;
 use super::tracking::Tracker;
 use super::watch::Watched;
@@ -65,6 +66,7 @@ pub(super) struct Session {
     pub(super) queue: Queue,
     pub(super) queued_slots: Slots,
     pub(super) slot_walk: Option<Box<SlotWalk>>,
+    pub(super) peer: Peer,
     pub(super) watched: Watched,
     pub(super) waiter: Option<Arc<Waiter>>,
     pub(super) subscriptions: Subscriptions,
@@ -89,6 +91,7 @@ impl Session {
             queue: Queue::default(),
             queued_slots: Slots::None,
             slot_walk: None,
+            peer: Peer::default(),
             watched: Watched::default(),
             waiter: None,
             subscriptions: Subscriptions::default(),
@@ -107,6 +110,7 @@ impl Session {
         monitor::leave(server, self);
         self.client.mark_closed();
         server.audience.forget(&server.engine, self);
+        replication::forget(server, self);
         server.clients.remove(&self.client.id);
     }
 }

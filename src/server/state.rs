@@ -16,6 +16,7 @@ use super::flags::{ServerFlags, SharedFlags};
 use super::observe::Observations;
 use super::pause::Pause;
 use super::persistence::{Lifecycle, storage};
+use super::replication::{self, Replication};
 use super::script::Scripts;
 use crate::config::Config;
 use crate::keyspace::{Engine, KeyHasher, Modes};
@@ -40,6 +41,8 @@ pub(super) struct Server {
     pub(super) threads: usize,
     /// One for each request thread, once they have started.
     pub(super) mailboxes: std::sync::OnceLock<Vec<Arc<super::worker::Mailbox>>>,
+    pub(super) replication: Replication,
+    last_client_id: AtomicU64,
     pub(super) clients: DashMap<u64, Arc<Client>>,
     stop_requested: AtomicBool,
     main_thread: mio::Waker,
@@ -86,10 +89,13 @@ impl Server {
             flags: SharedFlags::default(),
             buffered: Arc::default(),
             observed: Observations::new(),
+            replication: Replication::default(),
+            last_client_id: AtomicU64::new(0),
             clients: DashMap::new(),
             stop_requested: AtomicBool::new(false),
             main_thread,
         };
+        server.flags.set(ServerFlags::LOADING, true);
         server.apply(&server.config());
         Ok(server)
     }
@@ -131,6 +137,12 @@ impl Server {
         self.observed.configure(config);
         self.persistence.configure(storage(config));
         self.audience.apply(&self.engine, config);
+        replication::configure(self, config);
+    }
+
+    /// From 1.
+    pub(super) fn next_client_id(&self) -> u64 {
+        self.last_client_id.fetch_add(1, SeqCst) + 1
     }
 
     /// Asks the main thread to stop the server.

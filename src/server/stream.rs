@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{self, IoSlice, Read, Write};
-use std::net::SocketAddr;
+use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::os::unix::net::UnixStream;
@@ -13,7 +13,7 @@ use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 use socket2::{Domain, SockAddr, Socket, TcpKeepalive, Type};
 
-/// A non-blocking socket of either kind.
+/// A socket of either kind. It does not block, unless it comes from [`Stream::connect`].
 pub(super) struct Stream(Socket);
 
 /// One end of a connection.
@@ -120,6 +120,25 @@ impl Stream {
         Ok(Accepted { stream: Stream(socket), peer: Address::Tcp(peer), local: Address::Tcp(tcp_local) })
     }
 
+    /// Connecting and writing block for up to `timeout`, and reading for up to `read_timeout`.
+    pub(super) fn connect(
+        peer: SocketAddr,
+        timeout: Duration,
+        read_timeout: Duration,
+    ) -> io::Result<Accepted> {
+        let socket = TcpStream::connect_timeout(&peer, timeout)?;
+        socket.set_nodelay(true)?;
+        socket.set_write_timeout(Some(timeout))?;
+        socket.set_read_timeout(Some(read_timeout))?;
+        let local = Address::Tcp(socket.local_addr()?);
+        Ok(Accepted { stream: Stream(socket.into()), peer: Address::Tcp(peer), local })
+    }
+
+    pub(super) fn shut_down(&self) {
+        // It fails only if the connection has ended already.
+        self.0.shutdown(Shutdown::Both).ok();
+    }
+
     /// Readiness is reported on edges, so one registration lasts until the socket closes.
     pub(super) fn register(&self, registry: &Registry, token: Token, interest: Interest) -> io::Result<()> {
         registry.register(&mut SourceFd(&self.0.as_raw_fd()), token, interest)
@@ -145,6 +164,10 @@ impl Stream {
     #[inline]
     pub(super) fn write(&self, bytes: &[u8]) -> io::Result<usize> {
         (&self.0).write(bytes)
+    }
+
+    pub(super) fn write_all(&self, bytes: &[u8]) -> io::Result<()> {
+        (&self.0).write_all(bytes)
     }
 
     pub(super) fn write_vectored(&self, slices: &[IoSlice]) -> io::Result<usize> {

@@ -12,6 +12,7 @@ mod library;
 mod measure;
 mod operations;
 mod peers;
+mod replication;
 mod scripting;
 mod sessions;
 mod sorted_sets;

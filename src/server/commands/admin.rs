@@ -3,9 +3,10 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::SessionHandler;
+use crate::command::args::small_integer;
 use crate::command::{Family, Keys, Outcome, Refusal, commands, integer, is};
 use crate::config::Access;
-use crate::keyspace::Claim;
+use crate::keyspace::{Claim, skew_wall_clock};
 use crate::resp::Reply;
 use crate::server::dispatch::Request;
 use crate::server::persistence::commands::{reload, shutdown};
@@ -14,7 +15,7 @@ use crate::text::parse_f64;
 pub(super) const FAMILY: Family<SessionHandler> = commands! { "server":
     "time", 1, [LOADING STALE FAST], Keys::None, time, "Gives the server's clock.";
     "shutdown", -1, [ADMIN NOSCRIPT LOADING STALE NO_MULTI ALLOW_BUSY], Keys::None, shutdown, "Puts the data on disk and stops the server.";
-    "debug", -2, [ADMIN NOSCRIPT LOADING STALE EXCLUSIVE], Keys::None, debug, "For tests, with enable-debug-command: RELOAD, SET-ACTIVE-EXPIRE, SLEEP and CHECK-KEYSPACE.";
+    "debug", -2, [ADMIN NOSCRIPT LOADING STALE EXCLUSIVE], Keys::None, debug, "For tests, with enable-debug-command: RELOAD, SET-ACTIVE-EXPIRE, CLOCK-SKEW, SLEEP and CHECK-KEYSPACE.";
 };
 
 fn time(_: &mut Request, reply: &mut Reply) -> Outcome {
@@ -47,6 +48,11 @@ fn debug(request: &mut Request, reply: &mut Reply) -> Outcome {
                 reply.ok();
                 Ok(())
             });
+        }
+        [name, ms] if is(name, "clock-skew") => {
+            skew_wall_clock(small_integer(ms)?);
+            // Each thread keeps its last reading until the next millisecond.
+            std::thread::sleep(Duration::from_millis(1));
         }
         [name, seconds] if is(name, "sleep") => {
             let pause =

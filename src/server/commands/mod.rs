@@ -39,6 +39,7 @@ const FAMILIES: &[Family<SessionHandler>] = &[
     admin::FAMILY,
     super::persistence::commands::FAMILY,
     super::cluster::FAMILY,
+    super::replication::FAMILY,
     super::access::FAMILY,
     super::info::FAMILY,
     config::FAMILY,

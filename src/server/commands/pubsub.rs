@@ -6,6 +6,7 @@ use crate::command::{Family, Keys, Outcome, Refusal, commands};
 use crate::resp::Reply;
 use crate::server::dispatch::Request;
 use crate::server::pubsub::Topic::{self, Channel, Pattern, ShardChannel};
+use crate::server::replication::relay;
 use crate::text::glob_matches;
 
 pub(super) const FAMILY: Family<SessionHandler> = commands! { "pubsub":
@@ -63,11 +64,13 @@ fn unsubscribe(topic: Topic, request: &mut Request, reply: &mut Reply) -> Outcom
 }
 
 fn publish(request: &mut Request, reply: &mut Reply) -> Outcome {
+    relay(request);
     reply.count(request.server().audience.pubsub.publish(request.args[1], request.args[2]));
     Ok(())
 }
 
 fn spublish(request: &mut Request, reply: &mut Reply) -> Outcome {
+    relay(request);
     reply.count(request.server().audience.pubsub.publish_to_shard(request.args[1], request.args[2]));
     Ok(())
 }

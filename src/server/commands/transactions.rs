@@ -38,6 +38,8 @@ pub(in crate::server) struct Queue {
     claim: Claim,
     /// Those of any of the commands.
     pub(in crate::server) flags: Flags,
+    /// Those that any of them does not have.
+    pub(in crate::server) lacking: Flags,
     /// A command was refused, so EXEC will be.
     is_doomed: bool,
 }
@@ -60,7 +62,8 @@ impl Queue {
         self.args.clear();
         self.text.clear();
         self.hashes.clear();
-        (self.claim, self.flags, self.is_doomed) = (Claim::default(), Flags::empty(), false);
+        (self.claim, self.is_doomed) = (Claim::default(), false);
+        (self.flags, self.lacking) = (Flags::empty(), Flags::empty());
     }
 
     fn run<'e>(&self, worker: &'e Worker, session: &mut Session, txn: &mut Txn<'e>, reply: &mut Reply) {
@@ -101,6 +104,7 @@ pub(in crate::server) fn enqueue(request: &mut Request, reply: &mut Reply) -> Ou
     let (args, hashes) = (first_arg..queue.args.len(), first_hash..queue.hashes.len());
     queue.commands.push(Queued { command: request.command, args, hashes });
     queue.flags |= request.command.spec.flags;
+    queue.lacking |= !request.command.spec.flags;
     reply.raw(b"+QUEUED\r\n");
     Ok(())
 }

@@ -10,6 +10,7 @@ use crate::persistence::{Begun, Position};
 use crate::resp::Reply;
 use crate::server::commands::SessionHandler;
 use crate::server::dispatch::Request;
+use crate::server::replication::synced_replicas;
 use crate::server::session::Park;
 
 pub(in crate::server) const FAMILY: Family<SessionHandler> = commands! { "server":
@@ -28,7 +29,7 @@ const WAITAOF_RECHECK: Duration = Duration::from_millis(20);
 #[derive(Clone, Copy)]
 pub(in crate::server) enum Awaited {
     Save(u64),
-    Sync { position: Position, deadline: Option<Instant> },
+    Sync { position: Position, offset: Option<u64>, deadline: Option<Instant> },
     Stop { failures: u64 },
 }
 
@@ -137,18 +138,20 @@ fn waitaof(request: &mut Request, reply: &mut Reply) -> Outcome {
             "ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled.",
         ));
     }
-    let (position, deadline) = match awaited {
-        Some(Awaited::Sync { position, deadline }) => (position, deadline),
-        _ => {
-            (server.persistence.log().end(), timeout.and_then(|timeout| Instant::now().checked_add(timeout)))
-        }
+    let (position, mut offset, deadline) = match awaited {
+        Some(Awaited::Sync { position, offset, deadline }) => (position, offset, deadline),
+        _ => (
+            server.persistence.log().end(),
+            None,
+            timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
+        ),
     };
     let local =
         has_log && server.persistence.appender.is_synced(position, || replies::waker(request.session));
-    let replicas = 0;
+    let replicas = synced_replicas(server, &mut offset);
     let is_over = request.txn.is_some() || deadline.is_some_and(|deadline| deadline <= Instant::now());
     if !is_over && (wants_local && !local || replicas < wanted_replicas) {
-        request.session.awaited = Some(Awaited::Sync { position, deadline });
+        request.session.awaited = Some(Awaited::Sync { position, offset, deadline });
         let recheck = Instant::now() + WAITAOF_RECHECK;
         return request.park(Park::Wait(Some(deadline.map_or(recheck, |deadline| deadline.min(recheck)))));
     }
@@ -166,7 +169,7 @@ pub(in crate::server) fn shutdown(request: &mut Request, _: &mut Reply) -> Outco
             None | Some(true) if is(option, "save") => options.save = Some(true),
             None | Some(false) if is(option, "nosave") => options.save = Some(false),
             _ if is(option, "force") => options.force = true,
-            _ if is(option, "now") => {}
+            _ if is(option, "now") => options.now = true,
             _ if is(option, "abort") && request.args.len() == 2 => {
                 return Err(Refusal::new("ERR No shutdown in progress."));
             }

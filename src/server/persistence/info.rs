@@ -20,8 +20,8 @@ fn percent((done, total): (u64, u64)) -> String {
 }
 
 pub(in crate::server) fn report(server: &Server, report: &mut Report) {
-    let is_loading =
-        server.flags.get().contains(ServerFlags::LOADING) || server.engine.modes().contains(Modes::LOADING);
+    let is_loading = server.flags.get().intersects(ServerFlags::LOADING | ServerFlags::REPLACING)
+        || server.engine.modes().contains(Modes::LOADING);
     report.field("loading", u8::from(is_loading));
     report.field("async_loading", 0);
     if is_loading {

@@ -50,6 +50,8 @@ pub(super) struct StopOptions {
     pub(super) save: Option<bool>,
     /// Even if the data cannot be put on disk.
     pub(super) force: bool,
+    /// Without waiting for replicas.
+    pub(super) now: bool,
 }
 
 /// What passes between the main thread and those that start and stop the server.
@@ -63,7 +65,6 @@ pub(super) struct Lifecycle {
 /// Loads the data and then calls `ready`. Returns when that is done, or has taken long enough for clients to be
 /// told so.
 pub(super) fn load(server: &Arc<Server>, ready: impl FnOnce(&Arc<Server>) + Send + 'static) -> Result<()> {
-    server.flags.set(ServerFlags::LOADING, true);
     let ((done, finished), loader) = (crossbeam_channel::bounded::<()>(0), Arc::clone(server));
     thread::Builder::new().name("ebbtide-load".into()).spawn(move || {
         let _done = done;
@@ -91,7 +92,12 @@ pub(super) fn load_outcome(server: &Server) -> Result<(), StorageError> {
 pub(super) fn prepare_to_stop(server: &Server) -> Option<Option<Txn<'_>>> {
     let options = server.lifecycle.stop.lock().0;
     match server.persistence.close(options.save) {
-        Ok(frozen) => Some(frozen),
+        Ok(frozen) => {
+            if !options.now {
+                super::replication::see_replicas_off(server);
+            }
+            Some(frozen)
+        }
         Err(error) if options.force => {
             tracing::error!(%error, "Stopping without all the data on disk");
             Some(None)
@@ -107,15 +113,19 @@ pub(super) fn prepare_to_stop(server: &Server) -> Option<Option<Txn<'_>>> {
 }
 
 pub(super) fn refuse_while_loading(request: &Request) -> Outcome {
-    let is_loading = request.server().flags.get().contains(ServerFlags::LOADING);
-    if is_loading && !request.command.spec.flags.contains(Flags::LOADING) { Err(LOADING) } else { Ok(()) }
+    let is_loading = request.server().flags.get().intersects(ServerFlags::LOADING | ServerFlags::REPLACING);
+    if is_loading && !request.flags().contains(Flags::LOADING) { Err(LOADING) } else { Ok(()) }
 }
 
-/// Refuses a write that could not be made durable, and parks one while a snapshot catches up.
+/// Refuses a write that could not be made durable or is sent to a replica, and parks one while a snapshot catches up.
 #[inline(always)]
 pub(super) fn admit_write(flags: Flags, request: &mut Request) -> Outcome {
     let is_hindered = flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE)
-        && request.server().engine.modes().intersects(Modes::UNWRITABLE | Modes::CAPTURE_BEHIND);
+        && request
+            .server()
+            .engine
+            .modes()
+            .intersects(Modes::UNWRITABLE | Modes::CAPTURE_BEHIND | Modes::REPLICA);
     if is_hindered { hinder(flags, request) } else { Ok(()) }
 }
 
@@ -123,6 +133,7 @@ pub(super) fn admit_write(flags: Flags, request: &mut Request) -> Outcome {
 fn hinder(flags: Flags, request: &mut Request) -> Outcome {
     if flags.contains(Flags::WRITE) {
         refuse_if_unwritable(request.server())?;
+        super::replication::admit_write(request.worker, request.server().engine.modes())?;
     }
     if request.server().engine.modes().contains(Modes::CAPTURE_BEHIND) {
         request.park(Park::shortly())

@@ -4,17 +4,16 @@ use super::busy::Timer;
 use super::run::{Host, KILLED};
 use super::shebang::Flags as ScriptFlags;
 use crate::command::{Flags, Outcome, Refusal};
-use crate::keyspace::{Modes, Txn};
+use crate::keyspace::Txn;
 use crate::resp::Reply;
 use crate::server::cluster::{self, Slots};
 use crate::server::commands::{COMMANDS, Command};
 use crate::server::dispatch::{self, Request};
 use crate::server::flags::ServerFlags;
 use crate::server::pause::WRITES;
+use crate::server::replication;
 use crate::server::session::Session;
 use crate::server::worker::Worker;
-
-const READ_ONLY_REPLICA: Refusal = Refusal::new("READONLY You can't write against a read only replica.");
 
 pub(super) struct ScriptHost<'a, 'e> {
     pub(super) worker: &'e Worker,
@@ -35,10 +34,17 @@ impl ScriptHost<'_, '_> {
         if self.flags.contains(ScriptFlags::NO_CLUSTER) && self.is_in_cluster() {
             return Err(Refusal::new("ERR Can not run script on cluster, 'no-cluster' flag is set."));
         }
+        if self.is_stale() && !self.flags.contains(ScriptFlags::ALLOW_STALE) {
+            return Err(replication::PRIMARY_DOWN);
+        }
         if !self.flags.contains(ScriptFlags::DECLARED) || self.flags.contains(ScriptFlags::NO_WRITES) {
             return Ok(());
         }
         self.admit_write(true)
+    }
+
+    fn is_stale(&self) -> bool {
+        self.worker.server.flags.get().contains(ServerFlags::STALE)
     }
 
     fn is_in_cluster(&self) -> bool {
@@ -64,11 +70,8 @@ impl ScriptHost<'_, '_> {
     }
 
     fn admit_write(&self, may_need_memory: bool) -> Outcome {
-        if self.txn.modes().contains(Modes::REPLICA)
-            && !self.txn.is_replaying()
-            && self.worker.config().replica_read_only
-        {
-            return Err(READ_ONLY_REPLICA);
+        if !self.timer.has_written() {
+            replication::admit_write(self.worker, self.txn.modes())?;
         }
         // A script that has written goes on, since it cannot be undone.
         if !self.timer.has_written() && !self.txn.is_replaying() {
@@ -93,6 +96,9 @@ impl ScriptHost<'_, '_> {
         }
         if flags.intersects(WRITES) && self.flags.contains(ScriptFlags::NO_WRITES) {
             return Err(Refusal::new("ERR Write commands are not allowed from read-only scripts."));
+        }
+        if self.is_stale() && !flags.contains(Flags::STALE) {
+            return Err(Refusal::new("ERR Can not execute the command on a stale replica"));
         }
         if self.is_in_cluster() {
             self.admit_in_cluster(command, args)?;

@@ -5,6 +5,8 @@ pub mod differential;
 mod harness;
 mod large_values;
 mod lua;
+mod migration;
 mod operations;
 mod sampling;
+mod sentinel;
 mod twemproxy;

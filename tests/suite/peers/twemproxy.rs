@@ -19,7 +19,16 @@ fn twemproxy_spreads_keys_over_three_primaries() {
     }
     std::fs::write(dir.path().join("pool.yml"), pool).unwrap();
     let mut command = Command::new(peer_program("twemproxy", "nutcracker"));
-    command.args(["-o", "proxy.log", "-c", "pool.yml", "-a", "127.0.0.1", "-s", &stats_port.number().to_string()]);
+    command.args([
+        "-o",
+        "proxy.log",
+        "-c",
+        "pool.yml",
+        "-a",
+        "127.0.0.1",
+        "-s",
+        &stats_port.number().to_string(),
+    ]);
     let _proxy = Helper::start(&mut command, dir.path());
     eventually("the proxy listens", || Client::connect(port.number()).is_ok());
 

@@ -1,0 +1,102 @@
+//! WAIT: parking a client until enough replicas have acknowledged what was written before it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::replica::Replica;
+use super::role::UNBLOCKED;
+use crate::command::args::timeout_ms;
+use crate::command::{Outcome, Refusal, integer};
+use crate::keyspace::Modes;
+use crate::resp::Reply;
+use crate::server::client::Client;
+use crate::server::dispatch::Request;
+use crate::server::flags::SessionFlags;
+use crate::server::session::Park;
+use crate::server::state::Server;
+use crate::text::parse_i64;
+
+#[derive(Clone, Copy)]
+pub(super) struct Wait {
+    offset: u64,
+    deadline: Option<Instant>,
+}
+
+#[derive(Default)]
+pub(super) struct Waiting(Mutex<HashMap<u64, Arc<Client>>>);
+
+impl Waiting {
+    pub(super) fn remove(&self, client: &Client) {
+        self.0.lock().remove(&client.id);
+    }
+
+    pub(super) fn wake_all(&self) {
+        self.0.lock().values().for_each(|client| client.wake());
+    }
+}
+
+/// For WAITAOF: how many replicas have the stream on disk up to `offset`, which starts as that of the last write.
+pub(in crate::server) fn synced_replicas(server: &Server, offset: &mut Option<u64>) -> usize {
+    let backlog = &server.replication.backlog;
+    let offset = *offset.get_or_insert_with(|| backlog.written());
+    backlog.replicas().iter().filter(|replica| replica.standing().synced >= Some(offset)).count()
+}
+
+/// For a server that is stopping, and whose data stands still: gives the replicas a while to get all of it.
+pub(in crate::server) fn see_replicas_off(server: &Server) {
+    const PATIENCE: Duration = Duration::from_secs(5);
+    let (backlog, began) = (&server.replication.backlog, Instant::now());
+    let offset = backlog.written();
+    let lacks_some = |replica: &Arc<Replica>| replica.standing().acknowledged.is_some_and(|has| has < offset);
+    while backlog.replicas().iter().any(lacks_some) && began.elapsed() < PATIENCE {
+        backlog.ask_for_acknowledgements(offset);
+        thread::sleep(Duration::from_millis(1));
+    }
+}
+
+fn begin(request: &Request) -> Outcome<Wait> {
+    let server = request.server();
+    if server.engine.modes().contains(Modes::REPLICA) {
+        return Err(Refusal::new(
+            "ERR WAIT cannot be used with replica instances. Please also note that if a replica is configured to \
+             be writable (which is not the default) writes to replicas are just local and are not propagated.",
+        ));
+    }
+    let ms =
+        parse_i64(request.args[2]).ok_or(Refusal::new("ERR timeout is not an integer or out of range"))?;
+    let deadline =
+        timeout_ms(ms, server.engine.now())?.and_then(|timeout| Instant::now().checked_add(timeout));
+    Ok(Wait { offset: server.replication.backlog.written(), deadline })
+}
+
+pub(super) fn wait(request: &mut Request, reply: &mut Reply) -> Outcome {
+    let (server, wanted) = (request.server(), integer(request.args[1])?);
+    let (replication, client) = (&server.replication, Arc::clone(&request.session.client));
+    let wait = request.session.peer.wait.take().map_or_else(|| begin(request), Ok)?;
+    // Before counting, so that no acknowledgement falls between the two.
+    replication.waiting.0.lock().insert(client.id, Arc::clone(&client));
+    let has_it =
+        |replica: &&Arc<Replica>| replica.is_online() && replica.standing().acknowledged >= Some(wait.offset);
+    let count = replication.backlog.replicas().iter().filter(has_it).count();
+    let is_demoted = server.engine.modes().contains(Modes::REPLICA);
+    let is_over = count as i64 >= wanted
+        || is_demoted
+        || request.txn.is_some()
+        || wait.deadline.is_some_and(|deadline| deadline <= Instant::now());
+    request.session.flags.set(SessionFlags::BLOCKED, !is_over);
+    if !is_over {
+        replication.backlog.ask_for_acknowledgements(wait.offset);
+        request.session.peer.wait = Some(wait);
+        return request.park(Park::Wait(wait.deadline));
+    }
+    replication.waiting.remove(&client);
+    if is_demoted {
+        return Err(UNBLOCKED);
+    }
+    reply.count(count);
+    Ok(())
+}
