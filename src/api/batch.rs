@@ -26,9 +26,13 @@ impl BatchRead {
 
 impl Db {
     #[inline(always)]
-    fn prefetched<'k>(&self, keys: impl Iterator<Item = &'k [u8]>) -> SmallVec<[Key<'k>; BATCH]> {
+    fn prefetched<'k>(
+        &self,
+        keys: impl Iterator<Item = &'k [u8]>,
+        for_writing: bool,
+    ) -> SmallVec<[Key<'k>; BATCH]> {
         let keys: SmallVec<[Key; BATCH]> = keys.map(|key| self.engine().key(key)).collect();
-        self.engine().prefetch(self.index, keys.iter().map(|key| key.hash));
+        self.engine().prefetch(self.index, keys.iter().map(|key| key.hash), for_writing);
         keys
     }
 
@@ -51,7 +55,7 @@ impl Db {
         BatchRead(guard::enter().and_then(|()| {
             let mut found = 0;
             for (number, batch) in keys.chunks(BATCH).enumerate() {
-                for (offset, &key) in self.prefetched(batch.iter().map(K::as_ref)).iter().enumerate() {
+                for (offset, &key) in self.prefetched(batch.iter().map(K::as_ref), false).iter().enumerate() {
                     self.locked(key, |txn| {
                         let bytes = txn.read(self.index, key).and_then(|entry| entry.string().ok());
                         found += usize::from(bytes.is_some());
@@ -77,7 +81,7 @@ impl Db {
             let batch: SmallVec<[(K, V); BATCH]> = pairs.by_ref().take(BATCH).collect();
             self.keyspace().durably(|| {
                 for (&key, (_, value)) in
-                    self.prefetched(batch.iter().map(|(key, _)| key.as_ref())).iter().zip(&batch)
+                    self.prefetched(batch.iter().map(|(key, _)| key.as_ref()), true).iter().zip(&batch)
                 {
                     let value = value.as_ref();
                     checked(key.bytes)?;

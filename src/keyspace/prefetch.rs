@@ -28,7 +28,12 @@ impl Engine {
 
     /// For a few dozen keys. A busy shard is passed over.
     #[inline(never)]
-    pub(crate) fn prefetch(&self, db: DbIndex, hashes: impl ExactSizeIterator<Item = u64> + Clone) {
+    pub(crate) fn prefetch(
+        &self,
+        db: DbIndex,
+        hashes: impl ExactSizeIterator<Item = u64> + Clone,
+        for_writing: bool,
+    ) {
         if hashes.len() < 2 || !self.memory.is_above(PREFETCH_FROM_BYTES) {
             return;
         }
@@ -42,7 +47,9 @@ impl Engine {
         lines.prefetch();
         let mut spilled = SmallVec::<[u64; 64]>::new();
         for hash in hashes {
-            if self.peek_table(db, hash, |table| table.locate_entry(hash, &mut lines)) == Some(true) {
+            if self.peek_table(db, hash, |table| table.locate_entry(hash, for_writing, &mut lines))
+                == Some(true)
+            {
                 spilled.push(hash);
             }
         }

@@ -12,7 +12,7 @@ use super::dispatch::{self, Request};
 use super::observe::TURN_NANOS;
 use super::session::{Park, Session};
 use super::worker::Worker;
-use crate::command::{Keyed, Refusal};
+use crate::command::{Flags, Keyed, Refusal};
 use crate::keyspace::Tick;
 use crate::resp::{Limits, Parsed, Parser, ProtocolError, Reply, inline_words};
 
@@ -43,6 +43,8 @@ struct Batch<'i> {
     requests: Vec<Queued>,
     args: Vec<&'i [u8]>,
     hashes: Vec<u64>,
+    /// Those of all its commands.
+    flags: Flags,
 }
 
 pub(super) struct Pipeline<'a> {
@@ -60,6 +62,7 @@ impl Pipeline<'_> {
             requests: Vec::with_capacity(BATCH_REQUESTS),
             args: Vec::with_capacity(BATCH_REQUESTS * 5),
             hashes: Vec::with_capacity(BATCH_REQUESTS),
+            flags: Flags::empty(),
         };
         let (mut consumed, mut began) = (0, None);
         self.session.trace.overran = false;
@@ -109,7 +112,11 @@ impl Pipeline<'_> {
         }
         // What ended the batch is parsed afresh when it comes first: a request before it may park, or lift a limit.
         *self.parser = Parser::default();
-        self.worker.server.engine.prefetch(self.session.db, batch.hashes.iter().copied().take(BATCH_KEYS));
+        self.worker.server.engine.prefetch(
+            self.session.db,
+            batch.hashes.iter().copied().take(BATCH_KEYS),
+            batch.flags.contains(Flags::WRITE),
+        );
         self.session.trace.tick = Tick::now();
         for request in &batch.requests {
             self.run_one(
@@ -130,7 +137,8 @@ impl Pipeline<'_> {
         mut end: usize,
         batch: &mut Batch<'i>,
     ) -> Result<Parsed, ProtocolError> {
-        let Batch { requests, args, hashes } = batch;
+        let Batch { requests, args, hashes, flags } = batch;
+        *flags = Flags::empty();
         requests.clear();
         args.clear();
         hashes.clear();
@@ -148,6 +156,7 @@ impl Pipeline<'_> {
             input = &input[..input.len().min(end.max(horizon))];
             let command = COMMANDS.resolve(&args[first_arg..]);
             if let Some(command) = command {
+                *flags |= command.spec.flags;
                 Keyed::unhashed(&command.spec, &args[first_arg..])
                     .hash_keys(engine)
                     .for_each(|hash| hashes.push(hash));

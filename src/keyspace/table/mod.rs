@@ -195,34 +195,28 @@ impl Table {
         }
     }
 
-    /// The entry that a hash probably leads to, found without reading any entry.
-    #[inline(always)]
-    fn probable_place(&self, hash: u64) -> Option<Place> {
-        let (number, segment) = self.segment_for(hash)?;
-        probe(number, segment, hash, |_| true)
-    }
-
     /// Adds what using the key will read to `lines`. Returns whether that includes a spill, which makes
     /// [`Table::prefetch_object`] worth while.
     #[inline(always)]
-    pub(crate) fn locate_entry(&self, hash: u64, lines: &mut Lines) -> bool {
-        match self.probable_place(hash) {
-            Some(place) if self.heap.live_bytes() + self.spill_bytes > self.len * LARGE_ENTRY_BYTES => {
-                return self.heap.locate_slot(place.handle(), lines);
-            }
-            Some(place) => lines.add(self.heap.slot(place.handle()).as_ptr(), 64),
-            // It may be about to be added, which reads its bucket's bound.
-            None => self
-                .segment_for(hash)
-                .into_iter()
-                .for_each(|(_, segment)| lines.add(segment.bound(segment.home(hash)), 1)),
+    pub(crate) fn locate_entry(&self, hash: u64, for_writing: bool, lines: &mut Lines) -> bool {
+        let Some((number, segment)) = self.segment_for(hash) else { return false };
+        if for_writing {
+            // A new key or an earlier deadline reads its bucket's bound.
+            lines.add(segment.bound(segment.home(hash)), 1);
         }
+        let Some(place) = probe(number, segment, hash, |_| true) else { return false };
+        if self.heap.live_bytes() + self.spill_bytes > self.len * LARGE_ENTRY_BYTES {
+            return self.heap.locate_slot(place.handle(), lines);
+        }
+        lines.add(self.heap.slot(place.handle()).as_ptr(), 64);
         false
     }
 
     /// Gives `step` the value that the key probably has.
     pub(crate) fn prefetch_object(&self, hash: u64, step: fn(&Object)) {
-        self.probable_place(hash).and_then(|place| self.entry(place).object()).inspect(|object| step(object));
+        let place =
+            self.segment_for(hash).and_then(|(number, segment)| probe(number, segment, hash, |_| true));
+        place.and_then(|place| self.entry(place).object()).inspect(|object| step(object));
     }
 
     /// Adds a key that is not there.
