@@ -72,15 +72,15 @@ impl Table {
         }
     }
 
-    /// Takes one step towards the least memory that its keys need. Returns false if there was none to take.
+    /// Takes one step towards the least memory that its keys need. Returns whether there may be another.
     pub(crate) fn tidy(&mut self) -> bool {
         if self.len == 0 {
             // Every page is already free, bar one for each size class.
-            let had_memory = !self.segments.is_empty();
-            if had_memory {
+            if !self.segments.is_empty() {
                 (self.directory, self.segments, self.heap, self.minima) = Default::default();
             }
-            return had_memory;
+            // Or keys that come and go would keep the sweeper taking the page that each write needs again.
+            return false;
         }
         self.merge_segments() || self.evacuate_page()
     }

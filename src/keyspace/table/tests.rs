@@ -62,3 +62,10 @@ fn a_sweep_reads_only_buckets_that_hold_something_due() {
     assert_eq!((removed, table.earliest_bound()), (40, limit));
     assert!(visits <= 3);
 }
+
+#[test]
+fn an_emptied_table_is_tidy_after_one_step() {
+    let mut table = filled(1, |_| Vec::new());
+    table.places().collect::<Vec<_>>().into_iter().for_each(|place| drop(table.remove(place)));
+    assert_eq!((table.tidy(), table.segments.len(), table.slack_bytes()), (false, 0, 0));
+}
