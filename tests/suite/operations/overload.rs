@@ -253,18 +253,19 @@ fn a_reply_past_the_hard_output_limit_is_not_finished() {
     assert!(number(&mut client, "used_memory_rss") < before + 50 * MB);
 }
 
+/// Parsing it again each time would take minutes.
 #[test]
 fn a_long_request_behind_a_blocked_one_is_not_parsed_after_every_read() {
-    const ARGS: usize = 4_000_000;
-    let (server, mut client, before) = loaded(&[]);
-    let (mut blocked, sent) = (server.client(), number(&mut client, "total_net_input_bytes"));
-    blocked.send("BLPOP list 0");
+    const ARGS: usize = 10_000_000;
+    let (server, mut client, _) = loaded(&[]);
     let endless = format!("*{}\r\n{}", ARGS + 1, "$0\r\n\r\n".repeat(ARGS));
-    blocked.stream().write_all(endless.as_bytes()).unwrap();
-    eventually("all has arrived", || {
-        number(&mut client, "total_net_input_bytes") > sent + endless.len() as u64
-    });
-    assert!(number(&mut client, "used_memory_rss") < before + 4 * endless.len() as u64);
+    let (mut blocked, all) =
+        (server.client(), number(&mut client, "total_net_input_bytes") + endless.len() as u64);
+    blocked.send("BLPOP list 0");
+    let mut stream = blocked.stream().try_clone().unwrap();
+    std::thread::spawn(move || stream.write_all(endless.as_bytes()));
+    eventually("all has arrived", || number(&mut client, "total_net_input_bytes") > all);
+    client.await_info("blocked_clients", 1);
 }
 
 #[test]
