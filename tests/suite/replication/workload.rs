@@ -15,7 +15,7 @@ const WRITES: &str = "
     SET %s %n | SET %s %m PX %t | SET %k %n KEEPTTL | SET %s %m NX PX %t | PSETEX %s %t %n | GETEX %s PX %t | GETDEL %s
     INCRBY %s %n | INCRBYFLOAT %s 0.5 | APPEND %s %m | SETRANGE %s %n %m | MSET %s %n %s %m | MSETNX %s 1 %s 2
     SETBIT %s %n 1 | BITOP OR %s %s %s | BITFIELD %s INCRBY u8 0 %n | PFADD counter %m %n
-    RPUSH %l %m %m %m | LPUSH %l %m | LPOP %l | LMOVE %l %l LEFT RIGHT | LTRIM %l 0 %n | LREM %l 1 %m | BLPOP %l 0.001
+    RPUSH %l %m %m %m | LPUSH %l %m | LPOP %l | LMOVE %l %l LEFT RIGHT | LTRIM %l 0 %n | LREM %l 1 %m | LMPOP 2 %l %l RIGHT
     SADD %e %m %m %n | SPOP %e | SMOVE %e %e %m | SUNIONSTORE %e %e %e | SORT %e ALPHA STORE %l
     ZADD %z %n %m %n %m | ZINCRBY %z 1.5 %m | ZPOPMIN %z | ZUNIONSTORE %z 2 %z %z | ZMPOP 2 %z %z MAX
     HSET %h %m %n %m %n | HSET %h %m %n | HDEL %h %m | HINCRBY %h %m %n | HINCRBYFLOAT %h %m 0.25 | HSETNX %h %m 1
