@@ -132,12 +132,9 @@ impl<'a> Applier<'a> {
             let own = &args[first_arg..];
             let row = DATA_COMMANDS.resolve(own);
             match row {
-                Some(row) => {
-                    Keyed::unhashed(&row.spec, own).hash_keys(&self.server.engine).for_each(|hash| {
-                        self.server.engine.prefetch_bucket(self.db, hash);
-                        hashes.push(hash);
-                    })
-                }
+                Some(row) => Keyed::unhashed(&row.spec, own)
+                    .hash_keys(&self.server.engine)
+                    .for_each(|hash| hashes.push(hash)),
                 None if is_in_multi => is_in_multi = !is_bare(own, "exec"),
                 None if !is_bare(own, "multi") => {}
                 None if self.has_exec(&input[end..])? => is_in_multi = true,
