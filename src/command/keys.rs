@@ -62,7 +62,9 @@ impl Transfer<'_> {
     /// The source is argument 1. Returns `None` if it is missing, and false if the target is in the way.
     fn run(self, call: &mut Call) -> Option<bool> {
         let (db, key) = self.to;
-        let (value, deadline) = call.write(1).entry().map(|entry| (entry.to_owned(), entry.deadline()))?;
+        let mut source = call.write(1);
+        source.feed_dead_fields();
+        let (value, deadline) = source.entry().map(|entry| (entry.to_owned(), entry.deadline()))?;
         if (db, key.bytes) == (call.db, call.args[1]) || !self.replace && call.txn.write(db, key).exists() {
             return Some(false);
         }

@@ -136,9 +136,17 @@ fn a_deadline_set_in_the_past_is_fed_but_deletion_and_flushing_are_not() {
 
 #[test]
 fn dead_fields_are_fed_however_their_hash_ends() {
-    for ending in
-        ["HLEN h", "DEL h", "SET h v", "HSET h f7 new", "PEXPIRE h 1", "RENAME other h", "HDEL h stays"]
-    {
+    for ending in [
+        "HLEN h",
+        "DEL h",
+        "SET h v",
+        "HSET h f7 new",
+        "PEXPIRE h 1",
+        "RENAME other h",
+        "RENAME h other",
+        "COPY h twin",
+        "HDEL h stays",
+    ] {
         let rig = Fixture::feeding();
         rig.run("HSET h stays v");
         rig.run("SET other v");

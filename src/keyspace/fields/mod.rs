@@ -176,6 +176,17 @@ impl Slot<'_, '_> {
         Ok(result)
     }
 
+    /// Comes before the value goes to another key, under whose name its dead fields would be fed wrongly.
+    pub(crate) fn feed_dead_fields(&mut self) {
+        if let Some(place) = self.place.filter(|&place| self.table.entry(place).field_deadline().is_set())
+            && self.is_fed()
+        {
+            let mut site = Site { table: self.table, ledger: self.ledger, db: self.db, place };
+            self.place =
+                self.scope.expire_dead_fields(&mut site, &mut usize::MAX.clone()).then_some(site.place);
+        }
+    }
+
     #[inline]
     fn expire_named_fields<'n>(&mut self, mut names: impl Iterator<Item = &'n [u8]>) {
         let Some(place) = self.place else { return };
