@@ -176,6 +176,7 @@ impl Engine {
     }
 
     /// The caller must hold no shard.
+    #[cfg(feature = "server")]
     pub(crate) fn reset_stats(&self) {
         self.schedule.overruns(None).store(0, Relaxed);
         self.feed.reset_stats();

@@ -149,3 +149,19 @@ fn what_is_dead_at_a_snapshot_or_dies_while_the_server_is_down_is_fed_at_start_u
         assert_eq!(fed, ["job:dead", "job:dying", "job:fields"], "{save}");
     }
 }
+
+#[test]
+fn a_promoted_replica_feeds_exactly_what_its_primary_had_not() {
+    let (mut primary, replica, rng) = (Server::with(&FEED), Server::with(&FEED), &mut seeded());
+    let (mut client, mut follower) = (primary.client(), replica.client());
+    let mut jobs = schedule(&mut client, 0, 300, rng);
+    follower.ok(&format!("REPLICAOF 127.0.0.1 {}", primary.port()));
+    follower.await_info("master_link_status", "up");
+    jobs.extend(schedule(&mut client, 1, 300, rng));
+    client.check("WAIT 1 0", 1);
+    primary.kill();
+
+    assert_eq!(follower.info("expired_feed_appended").unwrap(), "0");
+    follower.ok("REPLICAOF NO ONE");
+    assert_fed_once(&mut follower, jobs);
+}

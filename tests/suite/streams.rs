@@ -155,3 +155,14 @@ fn a_waiting_consumer_learns_that_its_group_is_gone() {
         assert!(consumer.read().is_error(error), "{ending}");
     }
 }
+
+#[test]
+fn a_backlog_too_long_for_one_reply_is_delivered_in_several() {
+    let server = Server::with(&["--max-reply-size", "1mb"]);
+    let mut client = server.client();
+    client.ok("XGROUP CREATE s g 0 MKSTREAM");
+    client.pipeline((0..15).map(|_| format!("XADD s * f {}", "v".repeat(100_000))));
+    for entries in [10, 5] {
+        assert_eq!(client.run("XREADGROUP GROUP g ann NOACK STREAMS s >")[0][1].items().len(), entries);
+    }
+}

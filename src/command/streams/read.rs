@@ -14,7 +14,7 @@ use crate::command::{Args, Block, Call, Outcome, Positions, Refusal, integer, is
 use crate::resp::Reply;
 use crate::text::parse_i64;
 use crate::value::Kind;
-use crate::value::stream::{Delivery, StreamId};
+use crate::value::stream::{Delivery, StreamEntry, StreamId};
 
 pub(super) fn xlen(call: &mut Call, reply: &mut Reply) -> Outcome {
     reply.count(as_stream(call.read(1))?.map_or(0, |stream| stream.log.len()));
@@ -216,8 +216,18 @@ fn group_cursor(arg: &[u8]) -> Outcome<StreamId> {
     }
 }
 
+/// Stops short of the limit on a reply, since what has been delivered cannot be taken back with it.
 fn deliver_new(turn: &mut Turn, reading: &Reading, reply: &mut Reply) -> usize {
-    reply_each(reply, turn.log.after(turn.group.last_delivered).take(reading.count), |reply, entry| {
+    /// More than the protocol adds to a string, or to an entry.
+    const FRAMING_BYTES: usize = 64;
+    let (mut room, mut first) = (reply.room(), true);
+    let fits = |entry: &StreamEntry| {
+        let fields = entry.fields().map(|(name, value)| name.len() + value.len() + FRAMING_BYTES);
+        room = room.saturating_sub(fields.sum::<usize>() + FRAMING_BYTES);
+        std::mem::take(&mut first) || room > 0
+    };
+    let entries = turn.log.after(turn.group.last_delivered).take(reading.count).take_while(fits);
+    reply_each(reply, entries, |reply, entry| {
         turn.group.advance(entry.id, turn.log);
         if !reading.acknowledged {
             turn.deliver(entry.id, Delivery { at: turn.now, count: 1 });

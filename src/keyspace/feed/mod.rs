@@ -130,6 +130,7 @@ impl Feed {
         self.appended.notify_all();
     }
 
+    #[cfg(feature = "server")]
     pub(super) fn reset_stats(&self) {
         [&self.fed, &self.dropped, &self.displaced].iter().for_each(|counter| counter.store(0, Relaxed));
     }

@@ -2,6 +2,7 @@
 
 mod applications;
 pub mod differential;
+mod expiry_feed;
 mod harness;
 mod large_values;
 mod lua;
