@@ -1,6 +1,6 @@
 //! The library beside moka, dashmap, papaya and quick_cache, and two sweepers beside one.
 //!
-//! `cargo bench --bench library` takes about a minute and ends with the ratios and their targets. A filter makes
+//! `cargo bench --bench library` takes about two minutes and ends with the ratios and their targets. A filter makes
 //! it quick: `cargo bench --bench library -- 'get/2000000keys/1threads'`, or `-- sweep`.
 
 mod stores;
@@ -16,7 +16,7 @@ use criterion::{Criterion, SamplingMode, Throughput};
 use ebbtide::measure::keys::write_digits;
 use ebbtide::{Keyspace, ManualClock};
 
-use stores::{DashMap, Ebbtide, Key, Moka, Papaya, QuickCache, Store, WithDeadlines};
+use stores::{Boxed, DashMap, Ebbtide, Inline, Key, Layout, Moka, Papaya, QuickCache, Store, WithDeadlines};
 use summary::{Case, Summary};
 
 #[global_allocator]
@@ -138,6 +138,12 @@ fn operations<S: Store>(criterion: &mut Criterion, summary: &mut Summary, keys: 
     }
 }
 
+fn maps<L: Layout>(criterion: &mut Criterion, summary: &mut Summary, keys: usize) {
+    operations::<WithDeadlines<DashMap<L>, L>>(criterion, summary, keys);
+    operations::<WithDeadlines<Papaya<L>, L>>(criterion, summary, keys);
+    operations::<WithDeadlines<QuickCache<L>, L>>(criterion, summary, keys);
+}
+
 /// The time that `sweepers` sweepers at full budget take to remove keys that are all due at once.
 fn storm(sweepers: usize) -> Duration {
     const POLL_INTERVAL: Duration = Duration::from_micros(500);
@@ -178,9 +184,8 @@ fn main() {
     let mut summary = Summary::default();
     for keys in [LARGE, SMALL] {
         operations::<Ebbtide>(&mut criterion, &mut summary, keys);
-        operations::<WithDeadlines<DashMap>>(&mut criterion, &mut summary, keys);
-        operations::<WithDeadlines<Papaya>>(&mut criterion, &mut summary, keys);
-        operations::<WithDeadlines<QuickCache>>(&mut criterion, &mut summary, keys);
+        maps::<Boxed>(&mut criterion, &mut summary, keys);
+        maps::<Inline>(&mut criterion, &mut summary, keys);
         operations::<Moka>(&mut criterion, &mut summary, keys);
     }
     sweepers(&mut criterion, &mut summary);

@@ -1,9 +1,12 @@
 //! Ebbtide and its rivals behind one trait.
 //!
-//! The rivals get a fast hasher, room for every key from the start, and keys and values held inline so that a
-//! write allocates nothing for them. The maps keep a deadline beside the value and check it against the precise
+//! The rivals get a fast hasher and room for every key from the start. The maps come in two forms: with boxed keys
+//! and values, which like Ebbtide suits any size, and with room inline for exactly the benchmark's sizes. They keep a deadline beside the value and check it against the precise
 //! clock on every read; nothing ever removes their dead keys.
 
+use std::borrow::Borrow;
+use std::hash::Hash;
+use std::marker::PhantomData;
 use std::time::{Duration, Instant};
 
 use foldhash::fast::RandomState;
@@ -12,6 +15,34 @@ use smallvec::SmallVec;
 pub type Key = [u8; 16];
 type OwnedKey = SmallVec<[u8; 16]>;
 type OwnedValue = SmallVec<[u8; 32]>;
+
+pub trait Bytes: for<'a> From<&'a [u8]> + Borrow<[u8]> + Clone + Hash + Eq + Send + Sync {}
+
+impl<T: for<'a> From<&'a [u8]> + Borrow<[u8]> + Clone + Hash + Eq + Send + Sync> Bytes for T {}
+
+/// How a map holds its keys and values.
+pub trait Layout {
+    /// Those of dashmap, papaya and quick_cache.
+    const NAMES: [&'static str; 3];
+    type Key: Bytes;
+    type Value: Bytes;
+}
+
+pub struct Boxed;
+
+impl Layout for Boxed {
+    const NAMES: [&'static str; 3] = ["dashmap", "papaya", "quick_cache"];
+    type Key = Box<[u8]>;
+    type Value = Box<[u8]>;
+}
+
+pub struct Inline;
+
+impl Layout for Inline {
+    const NAMES: [&'static str; 3] = ["inline dashmap", "inline papaya", "inline quick_cache"];
+    type Key = OwnedKey;
+    type Value = OwnedValue;
+}
 
 pub trait Store: Sync {
     const NAME: &'static str;
@@ -98,28 +129,28 @@ impl Store for Moka {
 }
 
 #[derive(Clone)]
-pub struct Timed {
-    value: OwnedValue,
+pub struct Timed<V> {
+    value: V,
     deadline: Instant,
 }
 
-impl Timed {
+impl<V: Bytes> Timed<V> {
     fn new(value: &[u8], ttl: Duration) -> Self {
-        Self { value: OwnedValue::from_slice(value), deadline: Instant::now() + ttl }
+        Self { value: value.into(), deadline: Instant::now() + ttl }
     }
 
     fn at(&self, now: Instant) -> Option<u8> {
-        (now <= self.deadline).then(|| self.value[0])
+        (now <= self.deadline).then(|| self.value.borrow()[0])
     }
 }
 
 /// A map without expiry of its own.
-pub trait Map: Sync {
+pub trait Map<L>: Sync {
     const NAME: &'static str;
 
     fn with_room_for(keys: usize) -> Self;
 
-    fn put(&self, key: OwnedKey, timed: Timed);
+    fn put(&self, key: &[u8], value: &[u8], ttl: Duration);
 
     fn first_byte(&self, key: &[u8], now: Instant) -> Option<u8>;
 
@@ -128,17 +159,17 @@ pub trait Map: Sync {
     }
 }
 
-pub struct WithDeadlines<M>(M);
+pub struct WithDeadlines<M, L>(M, PhantomData<fn(L)>);
 
-impl<M: Map> Store for WithDeadlines<M> {
+impl<M: Map<L>, L> Store for WithDeadlines<M, L> {
     const NAME: &'static str = M::NAME;
 
     fn with_room_for(keys: usize) -> Self {
-        Self(M::with_room_for(keys))
+        Self(M::with_room_for(keys), PhantomData)
     }
 
     fn set(&self, key: &[u8], value: &[u8], ttl: Duration) {
-        self.0.put(OwnedKey::from_slice(key), Timed::new(value, ttl));
+        self.0.put(key, value, ttl);
     }
 
     fn get(&self, key: &[u8]) -> Option<u8> {
@@ -150,17 +181,17 @@ impl<M: Map> Store for WithDeadlines<M> {
     }
 }
 
-pub type DashMap = dashmap::DashMap<OwnedKey, Timed, RandomState>;
+pub type DashMap<L> = dashmap::DashMap<<L as Layout>::Key, Timed<<L as Layout>::Value>, RandomState>;
 
-impl Map for DashMap {
-    const NAME: &'static str = "dashmap";
+impl<L: Layout> Map<L> for DashMap<L> {
+    const NAME: &'static str = L::NAMES[0];
 
     fn with_room_for(keys: usize) -> Self {
         Self::with_capacity_and_hasher(keys, RandomState::default())
     }
 
-    fn put(&self, key: OwnedKey, timed: Timed) {
-        self.insert(key, timed);
+    fn put(&self, key: &[u8], value: &[u8], ttl: Duration) {
+        self.insert(key.into(), Timed::new(value, ttl));
     }
 
     fn first_byte(&self, key: &[u8], now: Instant) -> Option<u8> {
@@ -168,17 +199,17 @@ impl Map for DashMap {
     }
 }
 
-pub type Papaya = papaya::HashMap<OwnedKey, Timed, RandomState>;
+pub type Papaya<L> = papaya::HashMap<<L as Layout>::Key, Timed<<L as Layout>::Value>, RandomState>;
 
-impl Map for Papaya {
-    const NAME: &'static str = "papaya";
+impl<L: Layout> Map<L> for Papaya<L> {
+    const NAME: &'static str = L::NAMES[1];
 
     fn with_room_for(keys: usize) -> Self {
         Self::with_capacity_and_hasher(keys, RandomState::default())
     }
 
-    fn put(&self, key: OwnedKey, timed: Timed) {
-        self.pin().insert(key, timed);
+    fn put(&self, key: &[u8], value: &[u8], ttl: Duration) {
+        self.pin().insert(key.into(), Timed::new(value, ttl));
     }
 
     fn first_byte(&self, key: &[u8], now: Instant) -> Option<u8> {
@@ -191,10 +222,15 @@ impl Map for Papaya {
     }
 }
 
-pub type QuickCache = quick_cache::sync::Cache<OwnedKey, Timed, quick_cache::UnitWeighter, RandomState>;
+pub type QuickCache<L> = quick_cache::sync::Cache<
+    <L as Layout>::Key,
+    Timed<<L as Layout>::Value>,
+    quick_cache::UnitWeighter,
+    RandomState,
+>;
 
-impl Map for QuickCache {
-    const NAME: &'static str = "quick_cache";
+impl<L: Layout> Map<L> for QuickCache<L> {
+    const NAME: &'static str = L::NAMES[2];
 
     fn with_room_for(keys: usize) -> Self {
         // Twice the room, so that no shard fills up and evicts.
@@ -207,8 +243,8 @@ impl Map for QuickCache {
         )
     }
 
-    fn put(&self, key: OwnedKey, timed: Timed) {
-        self.insert(key, timed);
+    fn put(&self, key: &[u8], value: &[u8], ttl: Duration) {
+        self.insert(key.into(), Timed::new(value, ttl));
     }
 
     fn first_byte(&self, key: &[u8], now: Instant) -> Option<u8> {

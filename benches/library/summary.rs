@@ -8,9 +8,11 @@ use comfy_table::Table;
 use comfy_table::presets::ASCII_MARKDOWN;
 use ebbtide::measure::output::rounded;
 
+use crate::stores::{Boxed, Inline, Layout};
 use crate::{LARGE, Operation, SAMPLES, SMALL, THREADS};
 
-const MAPS: &[&str] = &["dashmap", "papaya", "quick_cache"];
+const MAPS: &[&str] = &Boxed::NAMES;
+const INLINE_MAPS: &[&str] = &Inline::NAMES;
 const MOKA: &[&str] = &["moka"];
 
 /// Keys, our operation, the rivals, their operation and the target.
@@ -25,6 +27,12 @@ const ROWS: &[Row] = &[
     (LARGE, Operation::Batch, MAPS, Operation::Batch, None),
     (SMALL, Operation::Get, MAPS, Operation::Get, Some(0.9)),
     (SMALL, Operation::Set, MAPS, Operation::Set, None),
+    (LARGE, Operation::Get, INLINE_MAPS, Operation::Get, Some(1.2)),
+    (LARGE, Operation::Set, INLINE_MAPS, Operation::Set, Some(1.5)),
+    (LARGE, Operation::Batch, INLINE_MAPS, Operation::Get, Some(3.0)),
+    (LARGE, Operation::Batch, INLINE_MAPS, Operation::Batch, None),
+    (SMALL, Operation::Get, INLINE_MAPS, Operation::Get, Some(0.9)),
+    (SMALL, Operation::Set, INLINE_MAPS, Operation::Set, None),
     (SMALL, Operation::Get, MOKA, Operation::Get, None),
     (SMALL, Operation::Set, MOKA, Operation::Set, None),
 ];
