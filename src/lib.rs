@@ -1,4 +1,18 @@
 //! A sharded, multi-threaded keyspace whose keys expire on time.
+//!
+//! ```
+//! use std::time::Duration;
+//!
+//! let keyspace = ebbtide::Keyspace::builder().build()?;
+//! let db = keyspace.db(0)?;
+//! db.set_with_ttl("session:7", "ada", Duration::from_secs(30))?;
+//! assert_eq!(db.read("session:7", |bytes| bytes.len())?, Some(3));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Start at [`Builder`] for the settings and at [`Db`] for the operations. A dead key is never seen, and
+//! background sweepers remove it within milliseconds of its deadline. The default feature `server` builds the
+//! `ebbtide` program; turn it off to get the library alone.
 
 mod api;
 #[cfg(feature = "server")]
@@ -39,3 +53,9 @@ pub use persistence::{AppendFsync, Storage, StorageError};
 pub use rdb::RdbFormat;
 pub use resp::Response;
 pub use value::Kind;
+
+/// Runs the examples in the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/embedding.md")]
+struct Manual;
