@@ -88,3 +88,10 @@ impl Keyspace {
         self.persistence()?.make_durable().map_err(failed)
     }
 }
+
+#[cfg(test)]
+impl Keyspace {
+    pub(crate) fn store(&self) -> &Persistence {
+        self.persistence().unwrap()
+    }
+}

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use mio::{Events, Interest, Poll, Token, Waker};
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 
 use super::client::Client;
 use super::observe::{Chores, ThreadCounters};
@@ -69,6 +69,8 @@ fn notify_systemd() -> io::Result<()> {
 
 /// A signal makes the returned socket readable.
 fn watch_signals(poll: &Poll) -> io::Result<mio::net::UnixStream> {
+    // Caught so that a limit on the size of files is an error, as a full disk is, and does not end the process.
+    signal_hook::flag::register(SIGXFSZ, Arc::default())?;
     let (reader, writer) = UnixStream::pair()?;
     for signal in [SIGTERM, SIGINT] {
         signal_hook::low_level::pipe::register(signal, writer.try_clone()?)?;

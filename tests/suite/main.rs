@@ -12,6 +12,7 @@ mod library;
 mod measure;
 mod operations;
 mod peers;
+mod persistence;
 mod protocol;
 mod replication;
 mod scripting;

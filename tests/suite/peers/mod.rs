@@ -3,6 +3,7 @@
 mod applications;
 pub mod differential;
 mod expiry_feed;
+mod files;
 mod harness;
 mod large_values;
 mod lua;

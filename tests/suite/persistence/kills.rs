@@ -1,0 +1,91 @@
+//! `kill -9` at random moments of writes, expiry, snapshots and rewrites.
+//!
+//! `EBBTIDE_KILLS` sets the number of kills, and `EBBTIDE_SEED` the first seed.
+
+use std::time::Duration;
+use std::{env, io, thread};
+
+use super::LOGGING;
+use crate::support::{Client, Program, Reply, Server, words};
+
+const WRITERS: usize = 3;
+/// Then the folder is started afresh, so that the first log is made often too.
+const KILLS_PER_FOLDER: u64 = 8;
+const SCRIPT: &str = "redis.call('INCR', KEYS[1]) redis.call('RPUSH', KEYS[2], 'x') return redis.call('HINCRBY', KEYS[3], 'n', 1)";
+
+fn setting(name: &str, default: u64) -> u64 {
+    env::var(name).map_or(default, |text| text.parse().unwrap())
+}
+
+/// Each transaction adds one to a counter, a list and a field. Returns the count.
+fn transact(client: &mut Client, writer: usize, random: &mut fastrand::Rng) -> io::Result<i64> {
+    let keys = ["counter", "list", "hash"].map(|name| format!("{name}:{writer}"));
+    let [counter, list, hash] = &keys;
+    client.try_call(&words(&format!("SET brief:{} 1 PX {}", random.u8(..50), random.u8(1..30))))?;
+    if random.bool() {
+        return Ok(client.try_call(&["EVAL", SCRIPT, "3", counter, list, hash])?.int());
+    }
+    for line in
+        ["MULTI".into(), format!("INCR {counter}"), format!("RPUSH {list} x"), format!("HINCRBY {hash} n 1")]
+    {
+        client.try_call(&words(&line))?;
+    }
+    Ok(client.try_call(&["EXEC"])?[0].int())
+}
+
+fn whole_transactions(client: &mut Client, writer: usize) -> i64 {
+    let number = |reply: Reply| if reply.is_nil() { 0 } else { reply.text().parse().unwrap() };
+    let count = number(client.run(&format!("GET counter:{writer}")));
+    assert_eq!(client.run(&format!("LLEN list:{writer}")).int(), count, "a transaction was torn");
+    assert_eq!(number(client.run(&format!("HGET hash:{writer} n"))), count, "a transaction was torn");
+    count
+}
+
+/// Returns the last count that each writer was told.
+fn write_until_killed(server: &mut Server, seed: u64) -> Vec<i64> {
+    let mut random = fastrand::Rng::with_seed(seed);
+    thread::scope(|scope| {
+        let start = |writer| {
+            let (mut client, mut random) = (server.client(), random.fork());
+            let mut acknowledged = whole_transactions(&mut client, writer);
+            scope.spawn(move || {
+                while let Ok(count) = transact(&mut client, writer, &mut random) {
+                    acknowledged = count;
+                }
+                acknowledged
+            })
+        };
+        let writers: Vec<_> = (0..WRITERS).map(start).collect();
+        let mut admin = server.client();
+        for _ in 0..random.usize(1..12) {
+            admin.run(["BGSAVE", "BGREWRITEAOF", "BGREWRITEAOF"][random.usize(..3)]);
+            thread::sleep(Duration::from_micros(random.u64(..12_000)));
+        }
+        server.kill();
+        writers.into_iter().map(|writer| writer.join().unwrap()).collect()
+    })
+}
+
+#[test]
+fn no_kill_loses_an_acknowledged_write_or_tears_a_transaction() {
+    let first = setting("EBBTIDE_SEED", 0);
+    let seeds = Vec::from_iter(first..first + setting("EBBTIDE_KILLS", 16));
+    for seeds in seeds.chunks(KILLS_PER_FOLDER as usize) {
+        let mut server = Server::with(LOGGING);
+        server.client().pipeline((0..1000).map(|key| format!("SET ballast:{key} {key}")));
+        for &seed in seeds {
+            println!("seed {seed}");
+            let acknowledged = write_until_killed(&mut server, seed);
+            server.restart();
+            let mut client = server.client();
+            for (writer, acknowledged) in acknowledged.into_iter().enumerate() {
+                let count = whole_transactions(&mut client, writer);
+                assert!((acknowledged..=acknowledged + 1).contains(&count), "{count} after {acknowledged}");
+            }
+            assert_eq!(client.run("KEYS ballast:*").items().len(), 1000);
+        }
+        // The last snapshot, if one was finished, is whole too.
+        let server = Program::Ebbtide.start_in(server.into_dir(), &[]);
+        (0..WRITERS).for_each(|writer| _ = whole_transactions(&mut server.client(), writer));
+    }
+}
