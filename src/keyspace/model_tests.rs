@@ -64,7 +64,7 @@ impl Trial {
 
     fn name(&mut self) -> Name {
         let number = self.rng.u32(..KEYS);
-        let padding = if number % 50 == 0 { 1018 + number / 25 } else { number % 20 };
+        let padding = if number.is_multiple_of(50) { 1018 + number / 25 } else { number % 20 };
         let db = if self.rng.u8(..8) == 0 { self.rng.usize(..DATABASES) } else { 0 };
         (db, [&number.to_le_bytes()[..], &vec![b'k'; padding as usize]].concat())
     }

@@ -102,11 +102,6 @@ impl<'e> Txn<'e> {
         self.scope.modes.set(modes, on);
     }
 
-    /// Whether the key's shard is claimed. Any other use of a key whose shard is not is a bug, and panics.
-    pub(crate) fn covers(&mut self, key: Key) -> bool {
-        self.held.is_exclusive() || self.held.shard(self.scope.engine.shard_of(key.hash)).is_some()
-    }
-
     #[inline(always)]
     pub(super) fn shard(&mut self, index: usize) -> (&mut Scope<'e>, &mut Shard) {
         (&mut self.scope, self.held.shard(index).expect("the transaction claimed this shard"))
