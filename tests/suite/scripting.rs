@@ -131,6 +131,8 @@ fn memory_is_bounded_and_comes_back() {
         "local t = {} while true do t[#t + 1] = {} end",
         "redis.call('setrange', 'big', 3e6, 'x') return #redis.call('get', 'big')",
         "return #cjson.decode('[' .. string.rep('[],', 1e5) .. '1]')",
+        "return string.rep('x', 1e5):gsub('.+', string.rep('%0', 1e5))",
+        "local s = string.rep('x', 1e5) return s:gsub('.', {x = s})",
         &format!("{shared} return t"),
         &format!("{shared} return cjson.encode(t)"),
         &format!("{shared} return cmsgpack.pack(t)"),
@@ -222,6 +224,12 @@ fn a_runaway_script_leads_to_busy_and_yields_to_kill() {
             "local function spin() while true do end end while true do xpcall(spin, spin) end",
             "while true do coroutine.resume(coroutine.create(function() while true do end end)) end",
             "local function f(n) for i = 1, n > 0 and 9 or 0 do coroutine.wrap(f)(n - 1) end end f(40)",
+            "return string.rep('a', 99):find(string.rep('a*', 30) .. 'b')",
+            "while true do pcall(string.match, string.rep('a', 99), string.rep('a?', 99) .. 'b') end",
+            "for _ in string.rep('(', 1e7):gmatch('%b()') do end",
+            "return string.rep('a', 99):gsub(string.rep('(.-)', 30) .. 'b', '')",
+            "return string.rep('a', 1e6):gsub('[' .. string.rep('b', 1e6) .. 'a]*', {})",
+            "return string.rep('a', 1e6):gsub('(b*)', string.rep('%1', 1e6))",
         ] {
             let mut runner = start_runaway(&server, &mut other, script);
             server.client().ok("SCRIPT KILL");

@@ -4,7 +4,7 @@
 -- proxy. Nothing catches an error without passing it through `caught`, which fails once the script is killed.
 -- A function that scripts call often is wrapped only where it must be.
 
-local libraries, caught, checkpoint, record_failure, compile, check_pattern = ...
+local libraries, caught, checkpoint, record_failure, compile = ...
 
 local error, pairs, pcall, select, setmetatable, tonumber, tostring, type, xpcall =
   error, pairs, pcall, select, setmetatable, tonumber, tostring, type, xpcall
@@ -89,21 +89,54 @@ do
   end
 end
 
--- The matcher recurses on the C stack without a limit of its own.
+-- Lua's matcher cannot be interrupted, and recurses on the C stack without a limit.
 do
-  local find, gmatch, gsub, match = string.find, string.gmatch, string.gsub, string.match
-  local ALWAYS_SIMPLE_BYTES = 200
-  local function checked(pattern)
-    if type(pattern) == "string" and #pattern > ALWAYS_SIMPLE_BYTES then check_pattern(pattern) end
-    return pattern
+  local ours, gmatch, sub, concat = libraries.string, string.gmatch, string.sub, table.concat
+  local gsub, next_match = ours.gsub, ours.next_match
+  string.find, string.match = ours.find, ours.match
+
+  local function after(first, last) return last < first and first + 1 or last + 1 end
+
+  function string.gmatch(text, pattern)
+    gmatch(text, pattern) -- This only checks the arguments.
+    local from, beyond = 1, #tostring(text) + 1
+    local function advance(first, last, ...)
+      if not first then return end
+      from = after(first, last)
+      return ...
+    end
+    return function()
+      if from <= beyond then return advance(next_match(text, pattern, from)) end
+    end
   end
-  function string.find(text, pattern, start, plain)
-    return find(text, plain and pattern or checked(pattern), start, plain)
-  end
-  function string.gmatch(text, pattern) return gmatch(text, checked(pattern)) end
-  function string.gsub(text, pattern, with, most) return gsub(text, checked(pattern), with, most) end
-  function string.match(text, pattern, start) return match(text, checked(pattern), start) end
   string.gfind = string.gmatch
+
+  local function replacement(with, first, last, ...)
+    if not first then return end
+    if type(with) == "table" then return first, last, with[(...)] end
+    return first, last, (with(...))
+  end
+
+  function string.gsub(text, pattern, with, most)
+    if type(with) ~= "function" and type(with) ~= "table" then return gsub(text, pattern, with, most) end
+    gsub(text, pattern, "", 0) -- This only checks the arguments.
+    text, most = tostring(text), tonumber(most) or INT_MAX
+    if sub(pattern, 1, 1) == "^" and most > 1 then most = 1 end
+    local pieces, copied, from, count = {}, 0, 1, 0
+    while count + 1 <= most and from <= #text + 1 do
+      local first, last, new = replacement(with, next_match(text, pattern, from, true))
+      if not first then break end
+      if new then
+        local kind = type(new)
+        if kind ~= "string" and kind ~= "number" then error("invalid replacement value (a " .. kind .. ")") end
+        pieces[#pieces + 1] = sub(text, copied + 1, first - 1)
+        pieces[#pieces + 1], copied = new, last
+      end
+      from, count = after(first, last), count + 1
+    end
+    pieces[#pieces + 1] = sub(text, copied + 1)
+    return concat(pieces), count
+  end
 end
 
 -- Lua's own check of the range relies on signed overflow, so an optimising compiler removes it.

@@ -10,8 +10,6 @@ use super::run::{RUN, checkpoint};
 
 /// Instructions between two looks at whether the script is overdue or killed.
 const INSTRUCTIONS_PER_CHECKPOINT: u32 = 1_000;
-/// Each repetition and capture in a pattern is a level of recursion in Lua's matcher.
-const MAX_PATTERN_DEPTH: usize = 1_000;
 
 pub(super) struct Sandbox {
     pub(super) lua: Lua,
@@ -30,7 +28,6 @@ impl Sandbox {
             lua.create_function(|_, ()| checkpoint())?,
             lua.create_function(record_failure)?,
             lua.create_function(load_string)?,
-            lua.create_function(check_pattern)?,
         ))?;
         let triggers = HookTriggers::new().every_nth_instruction(INSTRUCTIONS_PER_CHECKPOINT);
         lua.set_global_hook(triggers, |_, _| checkpoint().map(|()| VmState::Continue))?;
@@ -63,12 +60,5 @@ fn record_failure(lua: &Lua, raised: Value) -> Result<()> {
     let _unlimited = Heap::enter(lua);
     let text = error::describe(lua, raised)?;
     RUN.with(|run| run.failure = Some(text));
-    Ok(())
-}
-
-fn check_pattern(lua: &Lua, pattern: LuaString) -> Result<()> {
-    if pattern.as_bytes().iter().filter(|byte| b"?*+-()".contains(byte)).count() > MAX_PATTERN_DEPTH {
-        return Err(error::library_error(lua, "pattern too complex"));
-    }
     Ok(())
 }

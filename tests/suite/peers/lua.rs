@@ -29,3 +29,15 @@ fn scripts_answer_as_on_valkey() {
     }
     assert!(disagreements.is_empty(), "{}", disagreements.join("\n"));
 }
+
+#[test]
+#[ignore = "needs real peers"]
+fn patterns_match_as_on_valkey() {
+    let seed = fastrand::u32(1..1 << 30).to_string();
+    println!("seed {seed}");
+    let call = ["EVAL", include_str!("patterns.lua"), "0", &seed];
+    let replies = [Server::start(), Program::Valkey.start(&[])].map(|server| server.client().call(&call));
+    let [Reply::Array(ours), Reply::Array(theirs)] = replies else { panic!("got {replies:?}") };
+    assert_eq!(ours.len(), theirs.len());
+    ours.iter().zip(&theirs).for_each(|(ours, theirs)| assert_eq!(ours, theirs));
+}

@@ -4,6 +4,7 @@ mod arguments;
 mod bit;
 mod json;
 mod msgpack;
+mod patterns;
 mod random;
 mod server;
 mod structs;
@@ -13,7 +14,7 @@ use mlua::{IntoLuaMulti, Lua, MultiValue, Result, Table};
 use self::arguments::Arguments;
 pub(super) use self::json::JsonSettings;
 
-/// The libraries by name. `math` holds only the functions that replace Lua's.
+/// The libraries by name. `math` and `string` hold only what replaces Lua's.
 pub(super) fn all(lua: &Lua) -> Result<Table> {
     lua.create_table_from([
         ("bit", bit::library(lua)?),
@@ -21,6 +22,7 @@ pub(super) fn all(lua: &Lua) -> Result<Table> {
         ("cmsgpack", msgpack::library(lua)?),
         ("math", random::library(lua)?),
         ("server", server::library(lua)?),
+        ("string", patterns::library(lua)?),
         ("struct", structs::library(lua)?),
     ])
 }
