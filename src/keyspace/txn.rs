@@ -95,6 +95,15 @@ impl<'e> Txn<'e> {
         self.held.rest();
     }
 
+    /// The same for one key's shard. Any other transaction holds the shards of its keys already.
+    #[cfg(feature = "server")]
+    pub(crate) fn wait_out_others_at(&mut self, key: Key) {
+        if self.held.is_exclusive() {
+            self.shard(self.scope.engine.shard_of(key.hash));
+            self.held.rest();
+        }
+    }
+
     /// In an exclusive transaction, switches modes at one point in the order of all transactions.
     pub(crate) fn switch(&mut self, modes: Modes, on: bool) {
         self.wait_out_others();
@@ -163,6 +172,14 @@ impl<'e> Txn<'e> {
         let (scope, shard) = self.shard(self.scope.engine.shard_of(key.hash));
         let (table, ledger) = shard.table(scope.engine, db);
         Slot::new(scope, table, ledger, db, key)
+    }
+
+    /// [`Txn::write`] for a key that the present command has found alive or has stored. It expires no fields,
+    /// which would be reported and logged out of step with a copy of the hash that the command has taken.
+    pub(crate) fn write_again<'t>(&'t mut self, db: DbIndex, key: Key<'t>) -> Slot<'t, 'e> {
+        let (scope, shard) = self.shard(self.scope.engine.shard_of(key.hash));
+        let (table, ledger) = shard.table(scope.engine, db);
+        Slot { place: table.find(key), scope, table, ledger, db, key }
     }
 
     /// Whether effects are wanted. Ask before building arguments for [`Txn::log`].

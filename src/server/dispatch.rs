@@ -64,14 +64,14 @@ impl<'a, 'e> Request<'a, 'e> {
         if let Some(txn) = &mut self.txn {
             return work(self.session, txn);
         }
-        match self.server().engine.try_lock(claim, Patience::Brief) {
-            Some(txn) if is_held_back(&txn, self) => self.park(Park::next_turn()),
-            Some(mut txn) => {
-                begin(&mut txn, self.session);
-                work(self.session, &mut txn)
-            }
-            None => self.park(Park::shortly()),
+        let Some(mut txn) = self.server().engine.try_lock(claim, Patience::Brief) else {
+            return self.park(Park::shortly());
+        };
+        if is_held_back(&mut txn, self) {
+            return self.park(Park::next_turn());
         }
+        begin(&mut txn, self.session);
+        work(self.session, &mut txn)
     }
 
     /// Leaves the request to be run again. It must have written no reply.
@@ -234,7 +234,7 @@ fn execute_data(request: &mut Request, handler: Handler, reply: &mut Reply) -> O
             if !keyed.lock(&mut own, Patience::Brief) {
                 return request.park(Park::shortly());
             }
-            if is_held_back(&own, request) {
+            if is_held_back(&mut own, request) {
                 return request.park(Park::next_turn());
             }
             begin(&mut own, request.session);
@@ -260,13 +260,25 @@ pub(super) fn track(server: &Server, session: &Session, keyed: Keyed) {
     }
 }
 
-/// Catches a write that was admitted just before a pause began, or the server became a replica.
+/// Whether a request must let go of the locks that it has just taken, and come again.
 #[inline(always)]
-fn is_held_back(txn: &Txn, request: &Request) -> bool {
-    txn.modes().intersects(Modes::PAUSED | Modes::REPLICA)
-        && (txn.modes().contains(Modes::PAUSED) && request.flags().intersects(pause::WRITES)
-            || request.flags().contains(Flags::WRITE)
-                && replication::is_read_only(request.worker, txn.modes()))
+fn is_held_back(txn: &mut Txn, request: &Request) -> bool {
+    txn.modes().intersects(Modes::PAUSED | Modes::REPLICA | Modes::OBSERVED) && must_come_again(txn, request)
+}
+
+/// It is a write that was admitted just before a pause began or the server became a replica, or blocked clients
+/// come before it.
+#[inline(never)]
+fn must_come_again(txn: &mut Txn, request: &Request) -> bool {
+    let modes = txn.modes();
+    if modes.contains(Modes::PAUSED) {
+        // No blocked client is served now, so a read must not wait for one.
+        return request.flags().intersects(pause::WRITES);
+    }
+    modes.contains(Modes::REPLICA)
+        && request.flags().contains(Flags::WRITE)
+        && replication::is_read_only(request.worker, modes)
+        || blocking::is_overtaking(txn, request)
 }
 
 /// Marks a new transaction as this session's.

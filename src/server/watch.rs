@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use super::registry::Registry;
 use super::session::Session;
-use crate::keyspace::{Change, Claim, DbIndex, Event, Txn};
+use crate::keyspace::{Change, Claim, DbIndex, Event, EventClass, Txn};
 
 #[derive(Clone)]
 struct Watch {
@@ -86,7 +86,8 @@ impl Watches {
     pub(super) fn changed(&self, change: &Change) {
         self.0.find(change.shard, |keys| {
             // A replica or a paused server may only now remove a key that was already dead when watched.
-            let is_removal = [Event::EXPIRED, Event::DEL].contains(&change.event);
+            let is_removal = change.event == Event::DEL
+                || matches!(change.event.class, EventClass::Expired | EventClass::ExpiredField);
             let watches = keys.get(change.key)?.range((change.db, 0)..(change.db + 1, 0));
             for (_, watch) in watches.filter(|(_, watch)| watch.existed || !is_removal) {
                 watch.broken.store(true, SeqCst);

@@ -3,7 +3,8 @@
 //! A command that finds nothing joins its keys' queues while it still holds their locks, so no write can fall
 //! between the two. A write marks the queue ready, and once its command is over the writer's own thread runs
 //! the waiting commands, oldest first, and hands each client its reply. Where that thread cannot (it is a
-//! sweeper, or a script keeps it out), the oldest waiter's thread is woken to do it.
+//! sweeper, or a script keeps it out), the oldest waiter's thread is woken to do it. Any other
+//! request that comes upon a ready queue serves it first, so nobody sees what belongs to a waiter.
 //!
 //! Lock order: shards, then a waiter's state, then the registry.
 
@@ -24,7 +25,7 @@ use super::session::{Park, Session};
 use super::state::Server;
 use super::worker::Worker;
 use crate::command::{Block, Call, Handler, Keyed, Outcome, Refusal, Spec};
-use crate::keyspace::{Claim, Key, Modes, Patience, Txn};
+use crate::keyspace::{Claim, Modes, Patience, Txn};
 use crate::resp::{Protocol, Reply};
 use queues::QueueName;
 pub(super) use queues::Waiters;
@@ -170,6 +171,26 @@ impl Waiters {
     }
 }
 
+/// Whether a key that the request names, and has locked, has a ready queue. If so this thread will serve it.
+#[inline]
+pub(super) fn is_overtaking(txn: &mut Txn, request: &Request) -> bool {
+    let (engine, waiters, db) = (txn.engine(), &request.server().audience.waiters, request.session.db);
+    if waiters.clients() == 0 {
+        return false;
+    }
+    let mut is_overtaking = |keyed: Keyed| {
+        keyed.positions().map(|position| engine.key(keyed.args[position])).any(|key| {
+            // Exclusive work locks a shard only as it gets there, and a push may still be under way in it.
+            txn.wait_out_others_at(key);
+            waiters.help_if_ready(engine.shard_of(key.hash), db, key.bytes)
+        })
+    };
+    match request.command.spec.name {
+        "exec" => request.session.queue.any(is_overtaking),
+        _ => is_overtaking(request.keyed()),
+    }
+}
+
 /// Runs a command that may block, outside any transaction or script; or looks at it again if it has blocked.
 pub(super) fn execute(request: &mut Request, handler: Handler, reply: &mut Reply) -> Outcome {
     if let Some(waiter) = request.session.waiter.clone() {
@@ -183,13 +204,6 @@ pub(super) fn execute(request: &mut Request, handler: Handler, reply: &mut Reply
     keyed.claim(&server.engine, &mut claim);
     request.in_transaction(&claim, |session, txn| {
         let (start, mut call) = (reply.mark(), Call::new(txn, session.db, keyed));
-        // What was pushed a moment ago belongs to those who were here first.
-        if keyed.positions().map(|position| call.key(position)).any(|Key { bytes, hash }| {
-            server.audience.waiters.help_if_ready(server.engine.shard_of(hash), session.db, bytes)
-        }) {
-            session.park = Some(Park::next_turn());
-            return Ok(());
-        }
         call.run(handler, reply)?;
         dispatch::track(server, session, keyed);
         if let Some(block) = call.block {

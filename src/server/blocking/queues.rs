@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 
 use dashmap::DashMap;
 
@@ -72,16 +72,23 @@ pub(super) struct Round {
 pub(in crate::server) struct Waiters {
     queues: Registry<BTreeMap<DbIndex, Queue>>,
     by_client: DashMap<u64, Arc<Waiter>>,
+    /// How many are in `by_client`, which would take its locks to say.
+    clients: AtomicUsize,
     tickets: AtomicU64,
 }
 
 impl Waiters {
     pub(in crate::server) fn new(shards: usize) -> Waiters {
-        Waiters { queues: Registry::new(shards), by_client: DashMap::new(), tickets: AtomicU64::new(1) }
+        Waiters {
+            queues: Registry::new(shards),
+            by_client: DashMap::new(),
+            clients: AtomicUsize::new(0),
+            tickets: AtomicU64::new(1),
+        }
     }
 
     pub(in crate::server) fn clients(&self) -> usize {
-        self.by_client.len()
+        self.clients.load(SeqCst)
     }
 
     pub(in crate::server) fn keys(&self) -> usize {
@@ -97,6 +104,7 @@ impl Waiters {
     }
 
     pub(super) fn add(&self, waiter: &Arc<Waiter>) {
+        self.clients.fetch_add(1, SeqCst);
         for name in &waiter.queues {
             self.queues.edit(name.shard, |keys| {
                 let queue = keys.entry(name.key.clone()).or_default().entry(name.db);
@@ -121,6 +129,7 @@ impl Waiters {
             });
         }
         self.by_client.remove(&waiter.client.id);
+        self.clients.fetch_sub(1, SeqCst);
     }
 
     #[inline]

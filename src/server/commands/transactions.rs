@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Action, Command, SessionHandler};
-use crate::command::{Family, Flags, Keys, Outcome, Refusal, commands};
+use crate::command::{Family, Flags, Keyed, Keys, Outcome, Refusal, commands};
 use crate::keyspace::{Claim, Txn};
 use crate::resp::Reply;
 use crate::server::audience;
@@ -66,8 +66,19 @@ impl Queue {
         (self.flags, self.lacking) = (Flags::empty(), Flags::empty());
     }
 
+    fn all_args(&self) -> Vec<&[u8]> {
+        self.args.iter().map(|range| &self.text[range.clone()]).collect()
+    }
+
+    pub(in crate::server) fn any(&self, mut test: impl FnMut(Keyed) -> bool) -> bool {
+        let all_args = self.all_args();
+        self.commands
+            .iter()
+            .any(|queued| test(Keyed::unhashed(&queued.command.spec, &all_args[queued.args.clone()])))
+    }
+
     fn run<'e>(&self, worker: &'e Worker, session: &mut Session, txn: &mut Txn<'e>, reply: &mut Reply) {
-        let all_args: Vec<&[u8]> = self.args.iter().map(|range| &self.text[range.clone()]).collect();
+        let all_args = self.all_args();
         reply.array(self.len());
         for Queued { command, args, hashes } in &self.commands {
             // Past the limit the whole reply is lost, so only the commands that change something are left to run.

@@ -163,3 +163,31 @@ fn a_push_early_in_a_long_script_is_served_only_when_the_script_ends() {
         waiter.check_next(["q", "last"]);
     }
 }
+
+#[test]
+fn nobody_sees_or_takes_an_element_that_belongs_to_a_waiter() {
+    const ELEMENTS: usize = 150;
+    let server = server();
+    for attempt in [
+        &["LPOP q"][..],
+        &["LINDEX q 0"],
+        &["MULTI", "LPOP q", "EXEC"],
+        &["EVAL 'return redis.call(\"LPOP\", KEYS[1])' 1 q"],
+    ] {
+        let [mut writer, mut rival] = [(); 2].map(|()| server.client());
+        let mut waiters = [(); ELEMENTS].map(|()| server.client());
+        waiters.iter_mut().for_each(|waiter| waiter.send("BLPOP q 0"));
+        writer.await_info("blocked_clients", ELEMENTS);
+        thread::scope(|scope| {
+            // One long command leaves the rival time to arrive, and many waiters take long to serve.
+            let push = format!("RPUSH q{}", " x".repeat(ELEMENTS));
+            let writing = scope.spawn(move || writer.check(&push, ELEMENTS as i64));
+            while !writing.is_finished() {
+                let replies = rival.pipeline(attempt.repeat(50));
+                let has_element = |reply: &Reply| reply.is(&"x".into()) || reply.is(&["x"].into());
+                assert!(!replies.iter().any(has_element), "{attempt:?}");
+            }
+        });
+        waiters.iter_mut().for_each(|waiter| waiter.check_next(["q", "x"]));
+    }
+}

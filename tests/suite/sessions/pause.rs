@@ -1,7 +1,7 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::{exec, outlive, server};
+use super::{blocked, exec, outlive, server};
 use crate::support::{Reply, eventually};
 
 #[test]
@@ -54,4 +54,28 @@ fn no_write_lands_once_a_pause_is_confirmed() {
             admin.ok("CLIENT UNPAUSE");
         }
     });
+}
+
+#[test]
+fn reads_do_not_wait_for_a_waiter_that_a_pause_keeps_from_being_served() {
+    let server = server();
+    let mut client = server.client();
+    let mut waiter = blocked(&server, "XREAD BLOCK 0 STREAMS s 0");
+    exec(&mut client, &["XADD s 1-1 f v", "CLIENT PAUSE 60000 WRITE"]);
+    client.check("XLEN s", 1);
+    let entries = client.run("XREAD BLOCK 0 STREAMS s 0");
+    client.ok("CLIENT UNPAUSE");
+    waiter.check_next(entries);
+}
+
+#[test]
+fn removing_what_was_dead_when_watched_during_a_pause_aborts_nothing() {
+    let server = server();
+    let (mut admin, mut watcher) = (server.client(), server.client());
+    exec(&mut admin, &["SET k v PX 20", "HSETEX h PX 20 FIELDS 1 f v", "CLIENT PAUSE 60000 WRITE"]);
+    admin.await_reply("EXISTS k h", 0);
+    watcher.ok("WATCH k h");
+    admin.ok("CLIENT UNPAUSE");
+    admin.await_reply("DBSIZE", 0);
+    assert!(exec(&mut watcher, &["INCR n"]).is(&[1].into()));
 }
