@@ -39,6 +39,7 @@ impl Audience {
 
     pub(super) fn apply(&self, engine: &Engine, config: &Config) {
         self.notifications.choose(config.notify_keyspace_events);
+        self.pubsub.set_limit(config.client_output_buffer_limit.pubsub.hard_bytes);
         self.tracking.set_max_keys(config.tracking_table_max_keys);
         self.add_interest(engine, 0);
     }

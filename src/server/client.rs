@@ -11,8 +11,8 @@ use super::worker::{Mailbox, Message};
 use crate::resp::{Protocol, Reply};
 
 /// Its thread empties the inbox into the output buffer, where `client-output-buffer-limit` applies. This is the
-/// limit for a client whose thread is kept from that while messages pour in.
-const MAX_INBOX_BYTES: usize = 256 << 20;
+/// limit, where that gives none, for a client whose thread is kept from it while messages pour in.
+pub(super) const MAX_INBOX_BYTES: usize = 256 << 20;
 
 /// Output from other threads, in the protocol already.
 #[derive(Default)]
@@ -20,6 +20,8 @@ struct Inbox {
     bytes: Vec<u8>,
     /// Where the last message starts.
     last: usize,
+    /// It outgrew its limit, and takes nothing more.
+    is_flooded: bool,
 }
 
 impl Inbox {
@@ -82,12 +84,12 @@ impl Client {
 
     /// Sends it bytes from any thread, between two replies.
     pub(super) fn push(&self, bytes: &[u8]) {
-        self.push_with(|inbox| inbox.append(bytes));
+        self.push_with(MAX_INBOX_BYTES, |inbox| inbox.append(bytes));
     }
 
     /// Pushes a RESP2 array, in the form that its protocol has for messages.
-    pub(super) fn push_message(&self, array: &[u8]) {
-        self.push_with(|inbox| {
+    pub(super) fn push_message(&self, array: &[u8], limit_bytes: usize) {
+        self.push_with(limit_bytes.saturating_sub(array.len()), |inbox| {
             inbox.append(array);
             if self.protocol() == Protocol::Resp3 {
                 inbox.bytes[inbox.last] = b'>';
@@ -97,24 +99,35 @@ impl Client {
 
     /// For a message that says nothing new if it is the last one waiting.
     pub(super) fn push_unless_repeated(&self, bytes: &[u8]) {
-        self.push_with(|inbox| {
+        self.push_with(MAX_INBOX_BYTES, |inbox| {
             if inbox.bytes[inbox.last..] != *bytes {
                 inbox.append(bytes);
             }
         });
     }
 
-    fn push_with(&self, add: impl FnOnce(&mut Inbox)) {
+    /// Closes it instead if `limit_bytes` are waiting.
+    fn push_with(&self, limit_bytes: usize, add: impl FnOnce(&mut Inbox)) {
         match &mut *self.inbox.lock() {
-            inbox if inbox.bytes.len() > MAX_INBOX_BYTES => self.mark_closed(),
+            inbox if inbox.is_flooded || inbox.bytes.len() >= limit_bytes => {
+                *inbox = Inbox { is_flooded: true, ..Inbox::default() };
+                self.mark_closed();
+            }
             inbox => add(inbox),
         }
         self.wake();
     }
 
     pub(super) fn drain_pushes(&self, reply: &mut Reply) {
-        let pushed = std::mem::take(&mut *self.inbox.lock());
-        reply.raw(&pushed.bytes);
+        let mut inbox = self.inbox.lock();
+        let pushed = std::mem::take(&mut inbox.bytes);
+        inbox.last = 0;
+        drop(inbox);
+        reply.raw(&pushed);
+    }
+
+    pub(super) fn is_flooded(&self) -> bool {
+        self.inbox.lock().is_flooded
     }
 
     /// Closes it, whatever output it has not been sent.

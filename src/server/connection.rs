@@ -110,6 +110,9 @@ impl Connection {
             self.session.client.drain_pushes(reply);
         }
         if self.session.client.is_killed() {
+            if self.session.client.is_flooded() {
+                limits::count_output_close(worker, &self.session);
+            }
             return Ok(Next::Close);
         }
         let pause_bytes = limits::output_pause_bytes(worker, &self.session);

@@ -81,7 +81,7 @@ pub(super) fn closes_for_cut_reply(worker: &Worker, session: &mut Session) -> bo
     session.closing
 }
 
-fn count_output_close(worker: &Worker, session: &Session) {
+pub(super) fn count_output_close(worker: &Worker, session: &Session) {
     let (client, address) = (session.client.id, &session.client.peer);
     worker.meter.counters.output_limit_closes.add(1);
     tracing::warn!(client, %address, "Closing a client past client-output-buffer-limit");

@@ -6,10 +6,11 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::RwLock;
 
-use super::client::Client;
+use super::client::{Client, MAX_INBOX_BYTES};
 use super::flags::SessionFlags;
 use super::session::Session;
 use crate::resp::Reply;
@@ -51,11 +52,21 @@ type Subscribers = BTreeMap<u64, Arc<Client>>;
 type Table = RwLock<HashMap<Box<[u8]>, Subscribers>>;
 
 #[derive(Default)]
-pub(super) struct PubSub([Table; 3]);
+pub(super) struct PubSub {
+    tables: [Table; 3],
+    /// A script can publish without end while a subscriber's thread has no turn to apply its output limit.
+    inbox_limit_bytes: AtomicUsize,
+}
 
 impl PubSub {
     fn table(&self, topic: Topic) -> &Table {
-        &self.0[topic as usize]
+        &self.tables[topic as usize]
+    }
+
+    /// Takes the hard output limit of subscribers, where zero is none.
+    pub(super) fn set_limit(&self, hard_bytes: u64) {
+        let limit = usize::try_from(hard_bytes).ok().filter(|&bytes| bytes > 0);
+        self.inbox_limit_bytes.store(limit.unwrap_or(MAX_INBOX_BYTES), Relaxed);
     }
 
     pub(super) fn subscribe(&self, session: &mut Session, topic: Topic, name: &[u8]) {
@@ -97,7 +108,7 @@ impl PubSub {
         let matching = patterns.iter().filter(|(pattern, _)| glob_matches(pattern, channel));
         direct
             + matching
-                .map(|(pattern, all)| deliver(all, &[b"pmessage", pattern, channel, message]))
+                .map(|(pattern, all)| self.deliver(all, &[b"pmessage", pattern, channel, message]))
                 .sum::<usize>()
     }
 
@@ -106,7 +117,7 @@ impl PubSub {
     }
 
     fn publish_to(&self, topic: Topic, kind: &[u8], channel: &[u8], message: &[u8]) -> usize {
-        self.table(topic).read().get(channel).map_or(0, |all| deliver(all, &[kind, channel, message]))
+        self.table(topic).read().get(channel).map_or(0, |all| self.deliver(all, &[kind, channel, message]))
     }
 
     /// How many names have a subscriber.
@@ -121,18 +132,20 @@ impl PubSub {
     pub(super) fn subscribers(&self, topic: Topic, name: &[u8]) -> usize {
         self.table(topic).read().get(name).map_or(0, Subscribers::len)
     }
-}
 
-fn deliver(subscribers: &Subscribers, words: &[&[u8]]) -> usize {
-    thread_local! {
-        /// Kept so that an event allocates nothing under its shard's lock.
-        static MESSAGE: RefCell<Reply> = RefCell::default();
+    fn deliver(&self, subscribers: &Subscribers, words: &[&[u8]]) -> usize {
+        thread_local! {
+            /// Kept so that an event allocates nothing under its shard's lock.
+            static MESSAGE: RefCell<Reply> = RefCell::default();
+        }
+        MESSAGE.with_borrow_mut(|message| {
+            message.array(words.len());
+            words.iter().for_each(|word| message.bulk(word));
+            subscribers.values().for_each(|client| {
+                client.push_message(message.bytes(), self.inbox_limit_bytes.load(Relaxed))
+            });
+            message.clear();
+        });
+        subscribers.len()
     }
-    MESSAGE.with_borrow_mut(|message| {
-        message.array(words.len());
-        words.iter().for_each(|word| message.bulk(word));
-        subscribers.values().for_each(|client| client.push_message(message.bytes()));
-        message.clear();
-    });
-    subscribers.len()
 }

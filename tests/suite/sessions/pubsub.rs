@@ -74,3 +74,19 @@ fn a_subscriber_that_stops_reading_is_cut_off_and_delays_nobody() {
     assert!(is_cut_off);
     stalled.await_close();
 }
+
+#[test]
+fn the_limit_holds_while_a_script_keeps_the_subscribers_thread_busy() {
+    let server = Server::with(&["--threads", "1", "--client-output-buffer-limit", "pubsub 1mb 0 0"]);
+    let mut subscribers = [(); 10].map(|()| server.client());
+    subscribers.iter_mut().for_each(|subscriber| drop(subscriber.run("SUBSCRIBE c")));
+    let script = "local message = string.rep('m', 1e5)
+                  local function resident() return redis.call('info', 'memory'):match('used_memory_rss:(%d+)') end
+                  local before = resident()
+                  for _ = 1, 200 do redis.call('publish', 'c', message) end
+                  return (resident() - before) / 1e6";
+    let mut publisher = server.client();
+    assert!(publisher.call(&["EVAL", script, "0"]).int() < 60);
+    subscribers.iter_mut().for_each(|subscriber| subscriber.await_close());
+    publisher.await_info("client_output_buffer_limit_disconnections", 10);
+}
