@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use super::feed::Outbox;
 use super::fields::Site;
+use super::listener::Notice;
 use super::shard::Ledger;
 use super::table::{Field, Place, Table};
 use super::{DbIndex, Deadline, Effects, Engine, Entry, Expired, Modes, UnixMs};
@@ -88,7 +89,7 @@ pub(super) struct Aftermath {
     pub(super) garbage: Vec<Arc<Object>>,
     pub(super) flushed: Vec<Table>,
     pub(super) flush_in_background: bool,
-    pub(super) expired: Vec<Expired>,
+    pub(super) expired: Vec<Notice>,
     pub(super) outbox: Outbox,
 }
 
@@ -208,18 +209,26 @@ impl<'e> Scope<'e> {
         place: Place,
         deadline: Deadline,
     ) {
-        if self.modes.intersects(Modes::LISTENED | Modes::FEEDING) {
+        if self.reports_expiries() {
             self.report_expiry(db, table.entry(place), deadline);
         }
         self.remove(table, ledger, db, place, Event::EXPIRED);
     }
 
+    #[inline(always)]
+    pub(super) fn reports_expiries(&self) -> bool {
+        self.modes.intersects(Modes::LISTENED | Modes::FEEDING)
+    }
+
     #[inline(never)]
     fn report_expiry(&mut self, db: DbIndex, entry: Entry, deadline: Deadline) {
+        // `deadline` may have been set in the past just now, and the key lived beyond it.
+        let death = entry.deadline().unix_ms().unwrap_or(UnixMs::MAX).min(self.now());
+        entry.object().inspect(|object| self.report_dead_fields(db, entry.key(), object, death));
         if self.modes.contains(Modes::LISTENED) {
-            self.aftermath().expired.push(Expired::new(db, entry, deadline));
+            self.aftermath().expired.push(Notice::One(Expired::new(db, entry, deadline)));
         }
-        self.feed_key(db, entry, deadline.unix_ms().unwrap_or_default());
+        self.feed_key(db, entry, deadline.unix_ms().unwrap_or_default(), death);
     }
 
     /// Removes a key and logs that.
@@ -248,10 +257,10 @@ impl<'e> Scope<'e> {
     ) {
         self.before_change(table, place);
         ledger.changes += 1;
-        if self.modes.intersects(Modes::OBSERVED | Modes::JOURNALED | Modes::FEEDING) {
+        if self.modes.intersects(Modes::OBSERVED | Modes::JOURNALED | Modes::FEEDING | Modes::LISTENED) {
             let key = table.entry(place).key();
-            if self.is_feeding() && (event == Event::DEL || event == Event::EVICTED) {
-                self.feed_last_fields(db, key, table.entry(place).object());
+            if self.reports_expiries() && (event == Event::DEL || event == Event::EVICTED) {
+                self.report_last_fields(db, key, table.entry(place).object());
             }
             self.log(db, &[b"DEL", key], provisional);
             self.raise(ledger, db, key, event);

@@ -13,9 +13,8 @@ use std::time::{Duration, SystemTime};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::engine::ListenerFn;
-use super::{DbIndex, Deadline, Entry, OwnedValue, system_time};
-use crate::value::Kind;
-use crate::value::hash::DeadField;
+use super::{DbIndex, Deadline, Entry, OwnedValue, UnixMs, system_time};
+use crate::value::{Hash, Kind};
 
 const PAUSE_SWEEPS_AT: usize = 1 << 16;
 const SLOW_CALLERS_AT: usize = 1 << 17;
@@ -37,10 +36,9 @@ impl Expired {
         Expired { db, key: entry.key().into(), field: None, value: entry.to_owned(), deadline }
     }
 
-    pub(super) fn of_field(db: DbIndex, key: &[u8], field: &DeadField) -> Expired {
-        let (value, deadline) =
-            (OwnedValue::from_string(field.value().to_vec()), Deadline::at(field.deadline));
-        Expired { db, key: key.into(), field: Some(field.name().into()), value, deadline }
+    pub(super) fn of_field(db: DbIndex, key: &[u8], name: &[u8], value: &[u8], deadline: UnixMs) -> Expired {
+        let (value, deadline) = (OwnedValue::from_string(value.to_vec()), Deadline::at(deadline));
+        Expired { db, key: key.into(), field: Some(name.into()), value, deadline }
     }
 
     /// The index of its database.
@@ -82,9 +80,35 @@ impl fmt::Debug for Expired {
     }
 }
 
+pub(super) enum Notice {
+    One(Expired),
+    /// The fields that died before an instant, of a hash that has gone. They are listed as they are delivered,
+    /// so that no lock is held for as long as that takes.
+    Fields {
+        db: DbIndex,
+        key: Box<[u8]>,
+        hash: OwnedValue,
+        before: UnixMs,
+    },
+}
+
+impl Notice {
+    fn for_each(self, mut tell: impl FnMut(Expired)) {
+        match self {
+            Notice::One(expired) => tell(expired),
+            Notice::Fields { db, key, hash, before } => {
+                let hash = hash.collection::<Hash>().expect("it had field deadlines");
+                hash.dead_fields(before).for_each(|(field, deadline)| {
+                    tell(Expired::of_field(db, &key, &field.name, &field.value, deadline))
+                });
+            }
+        }
+    }
+}
+
 #[derive(Default)]
 struct Queue {
-    events: VecDeque<Expired>,
+    events: VecDeque<Notice>,
     /// One thread at a time, so that a listener that calls back in does not recurse.
     deliverer: Option<ThreadId>,
     stopping: bool,
@@ -117,7 +141,7 @@ impl Listener {
         self.backlog() >= PAUSE_SWEEPS_AT
     }
 
-    pub(super) fn enqueue(&self, events: &mut Vec<Expired>) {
+    pub(super) fn enqueue(&self, events: &mut Vec<Notice>) {
         self.queue.lock().events.extend(events.drain(..));
     }
 
@@ -140,8 +164,10 @@ impl Listener {
         queue.deliverer = Some(thread::current().id());
         while !queue.events.is_empty() {
             let count = queue.events.len().min(BATCH);
-            let batch: Vec<Expired> = queue.events.drain(..count).collect();
-            MutexGuard::unlocked(queue, || batch.into_iter().for_each(|event| self.call_guarded(event)));
+            let batch: Vec<Notice> = queue.events.drain(..count).collect();
+            MutexGuard::unlocked(queue, || {
+                batch.into_iter().for_each(|notice| notice.for_each(|event| self.call_guarded(event)))
+            });
         }
         queue.events.shrink_to(BATCH);
         queue.deliverer = None;

@@ -114,7 +114,7 @@ impl<'t, 'e> Slot<'t, 'e> {
             Some(place) => {
                 self.scope.before_change(self.table, *place);
                 let old = self.table.replace(place, self.key.bytes, kind, payload, deadline);
-                self.scope.feed_last_fields(self.db, self.key.bytes, old.as_ref());
+                self.scope.report_last_fields(self.db, self.key.bytes, old.as_ref());
                 self.scope.discard(old);
             }
             None => {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::Route;
 use crate::keyspace::changes::Scope;
 use crate::keyspace::{DbIndex, Entry, Slot, UnixMs};
+use crate::value::Hash;
 use crate::value::hash::DeadField;
-use crate::value::{Hash, Object, Stored};
 
 type Names = [&'static [u8]; 4];
 
@@ -69,18 +69,6 @@ impl Batch {
         self.push(db, OF_FIELD, [key, name, value, itoa::Buffer::new().format(deadline).as_bytes()]);
     }
 
-    /// The fields of a hash that died before `instant`.
-    fn push_dead_fields(&mut self, db: DbIndex, key: &[u8], object: &Object, instant: UnixMs) {
-        let is_dead = |deadline: &UnixMs| *deadline < instant;
-        let hash =
-            Hash::from_object(object).filter(|hash| hash.next_deadline().as_ref().is_some_and(is_dead));
-        for field in hash.into_iter().flat_map(Hash::stored) {
-            if let Some(deadline) = field.deadline.filter(is_dead) {
-                self.push_field(db, key, &field.name, &field.value, deadline);
-            }
-        }
-    }
-
     /// An item's names and values.
     #[inline]
     pub(super) fn fields(&self, item: &Item) -> [(&[u8], &[u8]); 4] {
@@ -108,16 +96,24 @@ impl Scope<'_> {
         Some((route.as_deref().filter(|route| route.wants(key))?, batch))
     }
 
-    /// Notes a key that is expiring, after any of its fields that died first.
+    /// Whether this key's expiry, or its fields', would be fed.
+    pub(in crate::keyspace) fn feeds(&mut self, key: &[u8]) -> bool {
+        self.is_feeding() && self.outbox_for(key).is_some()
+    }
+
+    /// Notes a key that is expiring, with the value that it had at `death`.
     #[inline]
-    pub(in crate::keyspace) fn feed_key(&mut self, db: DbIndex, entry: Entry, deadline: UnixMs) {
-        if self.is_feeding() {
-            // `deadline` may have been set in the past just now, and the key lived beyond it.
-            let death = entry.deadline().unix_ms().unwrap_or(UnixMs::MAX).min(self.now());
-            if let Some((route, batch)) = self.outbox_for(entry.key()) {
-                entry.object().inspect(|object| batch.push_dead_fields(db, entry.key(), object, death));
-                batch.push_key(route, db, entry, deadline, death);
-            }
+    pub(in crate::keyspace) fn feed_key(
+        &mut self,
+        db: DbIndex,
+        entry: Entry,
+        deadline: UnixMs,
+        death: UnixMs,
+    ) {
+        if self.is_feeding()
+            && let Some((route, batch)) = self.outbox_for(entry.key())
+        {
+            batch.push_key(route, db, entry, deadline, death);
         }
     }
 
@@ -129,20 +125,20 @@ impl Scope<'_> {
         }
     }
 
-    /// A hash that is deleted, overwritten or evicted may have dead fields that no sweep has reached.
-    #[inline]
-    pub(in crate::keyspace) fn feed_last_fields(
+    /// Notes the fields of a hash that died before `instant`.
+    pub(in crate::keyspace) fn feed_dead_fields(
         &mut self,
         db: DbIndex,
         key: &[u8],
-        object: Option<&Arc<Object>>,
+        hash: &Hash,
+        instant: UnixMs,
     ) {
-        if let Some(object) = object
-            && self.is_feeding()
-            && let now = self.now()
+        if self.is_feeding()
             && let Some((_, batch)) = self.outbox_for(key)
         {
-            batch.push_dead_fields(db, key, object, now);
+            for (field, deadline) in hash.dead_fields(instant) {
+                batch.push_field(db, key, &field.name, &field.value, deadline);
+            }
         }
     }
 }
@@ -150,6 +146,6 @@ impl Scope<'_> {
 impl Slot<'_, '_> {
     /// Whether this key's expiry would be fed.
     pub(crate) fn is_fed(&mut self) -> bool {
-        self.scope.is_feeding() && self.scope.outbox_for(self.key.bytes).is_some()
+        self.scope.feeds(self.key.bytes)
     }
 }

@@ -8,16 +8,20 @@
 mod tests;
 
 use std::iter;
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use super::changes::Scope;
+use super::listener::Notice;
 use super::shard::Ledger;
 use super::table::{Place, Table};
-use super::{DbIndex, Deadline, Edit, Event, EventClass, Expired, Modes, Slot, Txn, UnixMs};
+use super::{
+    DbIndex, Deadline, Edit, Event, EventClass, Expired, Modes, OwnedValue, Payload, Slot, Txn, UnixMs,
+};
 use crate::error::Result;
 use crate::value::hash::DeadField;
-use crate::value::{Collection, Hash, Stored};
+use crate::value::{Collection, Hash, Kind, Object, Stored};
 
 /// The most dead fields that a lookup removes.
 const FIELDS_PER_LOOKUP: usize = 16;
@@ -56,7 +60,7 @@ impl Scope<'_> {
         }
         let visible = !site.hash().live(now).is_empty();
         if write && !visible {
-            // The write needs the key's place, however long that takes.
+            // The write needs the key's place. Only the feed can make that take long.
             while self.expire_dead_fields(&mut site, &mut FIELDS_PER_VISIT.clone()) {}
         } else if !self.modes.intersects(Modes::HOLDING) {
             self.expire_dead_fields(&mut site, &mut FIELDS_PER_LOOKUP.clone());
@@ -74,14 +78,17 @@ impl Scope<'_> {
     /// Removes dead fields, earliest first, taking their number from `budget`. Returns whether the key stays.
     fn expire_dead_fields(&mut self, site: &mut Site, budget: &mut usize) -> bool {
         let now = self.now();
-        if site.hash().stored_len() > *budget && site.hash().live(now).is_empty() && !self.reports_fields() {
+        if site.hash().stored_len() > *budget
+            && site.hash().live(now).is_empty()
+            && !self.feeds(site.table.entry(site.place).key())
+        {
             self.expire_whole_hash(site);
             return false;
         }
         self.expire_fields(site, |hash| (*budget > 0).then(|| hash.pop_dead(now))?.inspect(|_| *budget -= 1))
     }
 
-    /// When nobody needs to hear of each field, millions of them go at the price of one key.
+    /// Unless each must become an entry of the feed, millions of fields go at the price of one key.
     fn expire_whole_hash(&mut self, site: &mut Site) {
         site.ledger.expiry.expired_fields += site.hash().stored_len() as u64;
         self.raise(site.ledger, site.db, site.table.entry(site.place).key(), HEXPIRED);
@@ -123,16 +130,38 @@ impl Scope<'_> {
         site.ledger.settle(self.engine, site.table);
     }
 
-    /// Whether [`Scope::field_expired`] has anyone to tell.
-    fn reports_fields(&self) -> bool {
-        self.modes.intersects(Modes::LISTENED | Modes::FEEDING)
+    /// A hash that is deleted, overwritten or evicted may have dead fields that no sweep has reached.
+    #[inline]
+    pub(super) fn report_last_fields(&mut self, db: DbIndex, key: &[u8], object: Option<&Arc<Object>>) {
+        if let Some(object) = object.filter(|_| self.reports_expiries()) {
+            self.report_dead_fields(db, key, object, self.field_time());
+        }
     }
 
-    /// Every expiry of a field ends here, as long as [`Scope::reports_fields`].
+    /// Reports the fields that died before an instant, if `object` is a hash. It must be on its way out.
+    #[inline(never)]
+    pub(super) fn report_dead_fields(
+        &mut self,
+        db: DbIndex,
+        key: &[u8],
+        object: &Arc<Object>,
+        before: UnixMs,
+    ) {
+        let has_dead_field = |hash: &&Hash| hash.next_deadline().is_some_and(|deadline| deadline < before);
+        let Some(hash) = Hash::from_object(object).filter(has_dead_field) else { return };
+        self.feed_dead_fields(db, key, hash, before);
+        if self.modes.contains(Modes::LISTENED) {
+            let hash = OwnedValue::new(Kind::Hash, Payload::Object(Arc::clone(object)));
+            self.aftermath().expired.push(Notice::Fields { db, key: key.into(), hash, before });
+        }
+    }
+
+    /// The expiry of a field that has been taken out of its hash.
     fn field_expired(&mut self, ledger: &mut Ledger, db: DbIndex, key: &[u8], field: &DeadField) {
         ledger.expiry.expired_fields += 1;
         if self.modes.contains(Modes::LISTENED) {
-            self.aftermath().expired.push(Expired::of_field(db, key, field));
+            let expired = Expired::of_field(db, key, field.name(), field.value(), field.deadline);
+            self.aftermath().expired.push(Notice::One(expired));
         }
         self.feed_field(db, key, field);
     }

@@ -6,7 +6,8 @@ use fastrand::Rng;
 use super::*;
 use crate::keyspace::fixture::Fixture;
 use crate::keyspace::unix_ms;
-use crate::{Builder, Db, Expiry, Keyspace, Response};
+use crate::text::parse_i64;
+use crate::{Builder, Db, Expiry, ExpiryFeed, Keyspace, Response};
 
 const MS: Duration = Duration::from_millis(1);
 
@@ -131,21 +132,69 @@ fn follow_the_model(names: u8) -> Result<()> {
 
 #[test]
 fn a_lookup_and_a_slice_of_a_sweep_each_remove_few_fields() {
-    let fixture = Fixture::with_dead_fields(Keyspace::builder().on_expiry(drop), 20_000);
+    let fixture = Fixture::with_dead_fields(Keyspace::builder(), 20_000);
+    fixture.replay("HSET h alive v");
     assert_eq!(fixture.run("HGET h 19999"), Response::Null);
     assert_eq!(fixture.expired_fields(), FIELDS_PER_LOOKUP);
     fixture.sweep(Duration::ZERO);
     assert!((FIELDS_PER_LOOKUP + 1..10_000).contains(&fixture.expired_fields()));
     fixture.sweep(Duration::MAX);
-    assert_eq!((fixture.expired_fields(), fixture.db.len()), (20_000, Ok(0)));
+    assert_eq!((fixture.expired_fields(), fixture.db.len()), (20_000, Ok(1)));
 }
 
 #[test]
-fn a_hash_of_dead_fields_goes_whole_when_nobody_listens() {
-    let fixture = Fixture::with_dead_fields(Keyspace::builder(), 1000);
-    assert_eq!(fixture.run("RPUSH h x"), Response::Integer(1));
-    assert_eq!(fixture.take_log(), ["DEL h", "RPUSH h x"]);
-    assert_eq!(fixture.expired_fields(), 1000);
+fn a_hash_of_dead_fields_goes_whole_unless_it_is_fed() {
+    let builder = Keyspace::builder;
+    let elsewhere = ExpiryFeed::new("feed").matching("other*");
+    for builder in [builder(), builder().on_expiry(drop), builder().expiry_feed(elsewhere)] {
+        let fixture = Fixture::with_dead_fields(builder, 1000);
+        assert_eq!(fixture.run("RPUSH h x"), Response::Integer(1));
+        assert_eq!(fixture.take_log(), ["DEL h", "RPUSH h x"]);
+        assert_eq!(fixture.expired_fields(), 1000);
+    }
+}
+
+#[test]
+fn the_listener_hears_of_each_dead_field_once_however_its_hash_goes() {
+    for has_live_field in [false, true] {
+        for line in [
+            "DEL h",
+            "SET h v",
+            "PEXPIRE h 0",
+            "RENAME other h",
+            "SUNIONSTORE h none",
+            "HDEL h alive",
+            "RENAME h other",
+        ] {
+            let (sender, heard) = crossbeam_channel::unbounded();
+            let listen = move |expired: Expired| sender.send(expired.field().map(<[u8]>::to_vec)).unwrap();
+            let fixture = Fixture::with_dead_fields(Keyspace::builder().on_expiry(listen), 500);
+            fixture.run("SET other v");
+            if has_live_field {
+                fixture.replay("HSET h alive v");
+            }
+            let _ = fixture.db.call(&Vec::from_iter(line.split(' ')));
+            fixture.sweep(Duration::MAX);
+            let names = heard.try_iter().flatten();
+            let mut numbers: Vec<_> = names.map(|name| parse_i64(&name).expect("it is dead")).collect();
+            numbers.sort_unstable();
+            assert_eq!(numbers, Vec::from_iter(0..500), "{line}");
+        }
+    }
+}
+
+#[test]
+fn a_hash_that_moves_with_dead_fields_is_the_same_after_a_replay() {
+    for line in ["RENAME h to", "RENAMENX h to", "COPY h to"] {
+        let [primary, replica] = [(); 2].map(|()| Fixture::with_dead_fields(Keyspace::builder(), 500));
+        for fixture in [&primary, &replica] {
+            fixture.replay("HSET h alive v");
+        }
+        primary.run(line);
+        primary.sweep(Duration::MAX);
+        primary.take_log().iter().for_each(|line| drop(replica.replay(line)));
+        assert_eq!(replica.replay("HLEN to"), Response::Integer(1), "{line}");
+    }
 }
 
 #[test]

@@ -126,6 +126,12 @@ impl Hash {
         self.range(0..self.stored_len())
     }
 
+    /// The fields that are dead at `now`, with their deadlines, in no order.
+    pub(crate) fn dead_fields(&self, now: i64) -> impl Iterator<Item = (Field<'_>, i64)> {
+        self.stored()
+            .filter_map(move |field| Some((field, field.deadline.filter(|&deadline| now > deadline)?)))
+    }
+
     /// A field, even if it is dead.
     #[inline]
     pub(crate) fn get_stored<'a>(&'a self, name: &'a [u8]) -> Option<Field<'a>> {
