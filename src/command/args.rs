@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::{Outcome, Refusal};
 use crate::keyspace::UnixMs;
 use crate::text::{
-    MAX_COMPLEX_PATTERN_BYTES, glob_is_affordable, glob_matches, parse_f64, parse_i64, parse_u64,
+    MAX_COMPLEX_PATTERN_BYTES, glob_is_affordable, glob_matches, parse_i64, parse_seconds, parse_u64,
 };
 
 /// Whether an argument is this keyword, in any letter case.
@@ -45,7 +45,7 @@ pub(crate) fn small_integer(arg: &[u8]) -> Outcome<i32> {
 
 /// A blocking command's timeout in seconds, rounded up to a millisecond. Zero waits for ever.
 pub(crate) fn timeout_seconds(arg: &[u8], now: UnixMs) -> Outcome<Option<Duration>> {
-    let seconds = parse_f64(arg).ok_or(Refusal::new("ERR timeout is not a float or out of range"))?;
+    let seconds = parse_seconds(arg).ok_or(Refusal::new("ERR timeout is not a float or out of range"))?;
     timeout_ms((seconds * 1000.0).ceil() as i64, now)
 }
 

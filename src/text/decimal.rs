@@ -6,7 +6,7 @@
 use rustc_apfloat::ieee::X87DoubleExtended as Extended;
 use rustc_apfloat::{Float, Round, Status};
 
-use super::parse_f64_saturating;
+use super::{parse_f64, parse_f64_saturating};
 
 /// Room for the largest 80-bit number written out in full.
 const MAX_TEXT_BYTES: usize = 5 * 1024;
@@ -33,14 +33,35 @@ fn parse(text: &[u8]) -> Option<Extended> {
     if text.len() >= MAX_TEXT_BYTES {
         return None;
     }
-    // The standard parser decides what is a number; it is stricter than the emulator's.
-    let double = parse_f64_saturating(text)?;
-    if text.last()?.is_ascii_alphabetic() {
-        return Some(if double < 0.0 { -Extended::INFINITY } else { Extended::INFINITY });
+    let text = str::from_utf8(text).ok()?;
+    let hexadecimal = spell_hexadecimal(text);
+    if hexadecimal.is_none() {
+        // The standard parser decides what is a number; it is stricter than the emulator's.
+        let double = parse_f64_saturating(text.as_bytes())?;
+        if text.ends_with(|last: char| last.is_ascii_alphabetic()) {
+            return Some(if double < 0.0 { -Extended::INFINITY } else { Extended::INFINITY });
+        }
     }
-    let read = Extended::from_str_r(str::from_utf8(text).ok()?, Round::NearestTiesToEven).ok()?;
+    let read = Extended::from_str_r(hexadecimal.as_deref().unwrap_or(text), Round::NearestTiesToEven).ok()?;
     let vanished = read.value.is_zero() && read.status.contains(Status::INEXACT);
     (read.value.is_finite() && !vanished).then_some(read.value)
+}
+
+/// A number in C's hexadecimal notation, with the exponent that the emulator insists on.
+fn spell_hexadecimal(text: &str) -> Option<String> {
+    let (sign, unsigned) = text.split_at(usize::from(text.starts_with(['+', '-'])));
+    let rest = unsigned.strip_prefix("0x").or(unsigned.strip_prefix("0X"))?;
+    let (digits, power) = rest.split_once(['p', 'P']).unwrap_or((rest, "0"));
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    let mut digits = whole.bytes().chain(fraction.bytes()).peekable();
+    let is_number = digits.peek().is_some() && digits.all(|digit| digit.is_ascii_hexdigit());
+    let power = power.parse::<i16>().ok().filter(|_| is_number)?;
+    Some(format!("{sign}0x0{whole}.{fraction}0p{power}"))
+}
+
+/// A number of seconds, which may be hexadecimal like the operands of a sum.
+pub(crate) fn parse_seconds(text: &[u8]) -> Option<f64> {
+    parse_f64(text).or_else(|| parse_f64(format(parse(text).filter(|number| number.is_finite())?).as_bytes()))
 }
 
 fn format(number: Extended) -> String {
@@ -96,6 +117,9 @@ mod tests {
             ("1", "-1", "0"),
             ("0", "-1e-18", "0"),
             ("-3", ".5", "-2.5"),
+            ("0x10", "-0X.8", "15.5"),
+            ("+0x1e.", "0x1.8p+1", "33"),
+            ("0x0p0", "0x1P-2", "0.25"),
             ("0", "1e19", "10000000000000000000"),
             ("0", "1e30", "1000000000000000000024696061952"),
         ] {
@@ -104,10 +128,28 @@ mod tests {
     }
 
     #[test]
+    fn hexadecimal_numbers_of_any_length_are_read() {
+        for zeros in (0..2500).step_by(7).map(|count| "0".repeat(count)) {
+            let one = format!("0x{zeros}1{zeros}p-{}", 4 * zeros.len());
+            assert_eq!(parse_seconds(one.as_bytes()), Some(1.0));
+            let nearly_two = format!("0x1.{}", zeros.replace('0', "f"));
+            assert!(parse_seconds(nearly_two.as_bytes()).is_some_and(|number| (1.0..=2.0).contains(&number)));
+        }
+    }
+
+    #[test]
     fn errors_name_the_operand() {
         assert_eq!(add_decimal(b" 1", b"1"), Err(DecimalError::BadCurrent));
         for increment in ["", "nan", "1e", "1e5000", "1e-5000", "1e99999999999999999999999"] {
             assert_eq!(add_decimal(b"1", increment.as_bytes()), Err(DecimalError::BadIncrement));
+        }
+        for increment in ["0x", "0x.", "0xg", "0x1p", "0x1p1p1", "0x1.1.", "0x-1", "0x1p32767", "0x1p-32768"]
+        {
+            assert_eq!(
+                add_decimal(b"1", increment.as_bytes()),
+                Err(DecimalError::BadIncrement),
+                "{increment}"
+            );
         }
         assert_eq!(add_decimal(b"1", b"+inf"), Err(DecimalError::NotFinite));
         assert_eq!(add_decimal(b"1e4932", b"1e4932"), Err(DecimalError::NotFinite));

@@ -7,7 +7,7 @@ mod range;
 mod subsequence;
 mod words;
 
-pub(crate) use decimal::{DecimalError, add_decimal};
+pub(crate) use decimal::{DecimalError, add_decimal, parse_seconds};
 #[cfg(feature = "server")]
 pub(crate) use glob::glob_matches_ignore_case;
 pub(crate) use glob::{MAX_COMPLEX_PATTERN_BYTES, glob_is_affordable, glob_matches};
