@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
 
 use super::{Layout, Side, event};
 use crate::command::args::at_least;
@@ -25,23 +26,30 @@ enum Members<'a> {
     Plain(Cow<'a, Set>),
 }
 
-struct Source<'a> {
-    members: Members<'a>,
-    weight: f64,
-}
-
-impl<'a> Source<'a> {
-    fn new(value: &'a Option<OwnedValue>) -> Outcome<Self> {
-        let members = match value {
+impl<'a> Members<'a> {
+    fn of(value: &'a Option<OwnedValue>) -> Outcome<Self> {
+        Ok(match value {
             Some(value) if value.kind() == Kind::Set => Members::Plain(value.collection()?),
             Some(value) => Members::Sorted(value.collection()?),
             None => Members::Sorted(Cow::default()),
-        };
-        Ok(Source { members, weight: 1.0 })
+        })
     }
+}
 
+/// A small value is read by copying it, so a key that is named again only points to its first mention.
+enum Operand {
+    First(Option<OwnedValue>),
+    Again(usize),
+}
+
+struct Source<'a> {
+    members: Rc<Members<'a>>,
+    weight: f64,
+}
+
+impl Source<'_> {
     fn len(&self) -> usize {
-        match &self.members {
+        match &*self.members {
             Members::Sorted(set) => set.len(),
             Members::Plain(set) => set.len(),
         }
@@ -49,7 +57,7 @@ impl<'a> Source<'a> {
 
     /// Weighted, and so perhaps NaN.
     fn score(&self, member: &[u8]) -> Option<f64> {
-        match &self.members {
+        match &*self.members {
             Members::Sorted(set) => set.score(member).map(|score| score * self.weight),
             Members::Plain(set) => set.contains(member).then_some(self.weight),
         }
@@ -58,7 +66,7 @@ impl<'a> Source<'a> {
     /// With weighted scores.
     fn iter(&self) -> Box<dyn Iterator<Item = Scored<'_>> + '_> {
         let weighted = |(member, score)| (Element::Borrowed(member), nan_as_zero(score * self.weight));
-        match &self.members {
+        match &*self.members {
             Members::Sorted(set) => Box::new(set.iter().map(weighted)),
             Members::Plain(set) => Box::new(set.iter().map(|member| (member, self.weight))),
         }
@@ -75,7 +83,7 @@ const SUM: Aggregate = |total, score| nan_as_zero(total + score);
 const AGGREGATES: [(&str, Aggregate); 3] = [("sum", SUM), ("min", f64::min), ("max", f64::max)];
 
 /// The values of the keys that are counted at `position`, and the arguments after them.
-fn read_values<'a>(call: &mut Call<'a, '_>, position: usize) -> Outcome<(Vec<Option<OwnedValue>>, Args<'a>)> {
+fn read_values<'a>(call: &mut Call<'a, '_>, position: usize) -> Outcome<(Vec<Operand>, Args<'a>)> {
     let count = integer(call.args[position])?;
     if count < 1 {
         let name = call.spec.name;
@@ -83,7 +91,16 @@ fn read_values<'a>(call: &mut Call<'a, '_>, position: usize) -> Outcome<(Vec<Opt
     }
     let keys = position + 1..(position + 1).saturating_add(count as usize);
     let options = Args(call.args.get(keys.end..).ok_or(Refusal::SYNTAX)?);
-    Ok((keys.map(|key| call.read(key).map(|entry| entry.to_owned())).collect(), options))
+    let mut mentions = HashMap::new();
+    let operands = keys.enumerate().map(|(index, key)| {
+        let (first, entry) = (*mentions.entry(call.args[key]).or_insert(index), call.read(key));
+        if first < index {
+            Operand::Again(first)
+        } else {
+            Operand::First(entry.map(|entry| entry.to_owned()))
+        }
+    });
+    Ok((operands.collect(), options))
 }
 
 /// An operation with its sources and options.
@@ -94,12 +111,16 @@ struct Recipe<'a> {
 }
 
 impl<'a> Recipe<'a> {
-    fn new(operation: Operation, values: &'a [Option<OwnedValue>]) -> Outcome<Self> {
-        Ok(Recipe {
-            operation,
-            sources: values.iter().map(Source::new).collect::<Outcome<_>>()?,
-            aggregate: SUM,
-        })
+    fn new(operation: Operation, operands: &'a [Operand]) -> Outcome<Self> {
+        let mut sources: Vec<Source> = Vec::with_capacity(operands.len());
+        for operand in operands {
+            let members = match operand {
+                Operand::First(value) => Rc::new(Members::of(value)?),
+                Operand::Again(first) => Rc::clone(&sources[*first].members),
+            };
+            sources.push(Source { members, weight: 1.0 });
+        }
+        Ok(Recipe { operation, sources, aggregate: SUM })
     }
 
     /// Reads WEIGHTS or AGGREGATE, and refuses any other option.

@@ -280,3 +280,22 @@ fn randomkey_lets_others_in_while_it_wades_through_dead_keys() {
     seeker.await_info("blocked_clients", 1);
     assert_eq!(seeker.pipeline(["RPUSH start now", "RANDOMKEY"])[1].text(), "live");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_key_that_is_named_many_times_is_not_copied_each_time() {
+    const TIMES: usize = 60_000;
+    let server = Server::start();
+    let mut client = server.client();
+    client.pipeline((0..30).flat_map(|n| [format!("ZADD z 1 m{n:059}"), format!("SADD s m{n:059}")]));
+    let peak_kb = || {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
+        let (_, rest) = status.split_once("VmHWM:").unwrap();
+        rest.split_whitespace().next().unwrap().parse::<usize>().unwrap()
+    };
+    let before = peak_kb();
+    for (command, key) in [("ZINTERCARD", " z"), ("ZINTERCARD", " s"), ("SINTERCARD", " s")] {
+        client.check(&format!("{command} {TIMES}{} LIMIT 1", key.repeat(TIMES)), 1);
+        assert!(peak_kb() < before + 60_000, "{command}{key}");
+    }
+}
