@@ -79,9 +79,7 @@ fn assert_cases_pass(server: &Server, is_chosen: impl Fn(&str) -> bool) {
     let mut cases: Vec<Case> = serde_json::from_str(include_str!("expiry_cases.json")).unwrap();
     cases.retain(|case| is_chosen(&case.kind));
     assert!(!cases.is_empty());
-    // The cases race the real clock with TTLs of 10 ms, which a busy machine can lose once.
-    let failure = |case| replay(server, case).or_else(|_| replay(server, case)).err();
-    let failures: Vec<_> = cases.iter().filter_map(failure).collect();
+    let failures: Vec<_> = cases.iter().filter_map(|case| replay(server, case).err()).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
