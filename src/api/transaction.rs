@@ -152,7 +152,7 @@ impl Transaction<'_> {
     pub fn call<A: AsRef<[u8]>>(&mut self, args: &[A]) -> Result<Response> {
         let (row, args) = resolve(args)?;
         let keyed = Keyed::unhashed(&row.spec, &args);
-        if row.spec.flags.contains(Flags::EXCLUSIVE) {
+        if keyed.is_exclusive() {
             return Err(Error::UndeclaredKey);
         }
         keyed.positions().try_for_each(|position| self.key(args[position]).map(drop))?;

@@ -37,11 +37,17 @@ impl<'a> Keyed<'a> {
         self.positions().map(|position| engine.key(self.args[position]).hash)
     }
 
+    /// Whether it may touch keys that it does not name.
+    pub(crate) fn is_exclusive(&self) -> bool {
+        let has_star = || self.args.iter().skip(2).any(|option| option.contains(&b'*'));
+        self.spec.flags.contains(Flags::EXCLUSIVE) || self.spec.flags.contains(Flags::PATTERNS) && has_star()
+    }
+
     /// Adds what it needs locked.
     pub(crate) fn claim(&self, engine: &Engine, claim: &mut Claim) {
         let mut add = |hash| claim.add_shard(engine.shard_of(hash));
         match self.hashes {
-            _ if self.spec.flags.contains(Flags::EXCLUSIVE) => claim.make_exclusive(),
+            _ if self.is_exclusive() => claim.make_exclusive(),
             [] => self.hash_keys(engine).for_each(add),
             hashes => hashes.iter().for_each(|&hash| add(hash)),
         }
@@ -51,7 +57,7 @@ impl<'a> Keyed<'a> {
     #[inline(always)]
     pub(crate) fn lock(&self, txn: &mut Txn, patience: Patience) -> bool {
         match self.hashes {
-            &[hash] if !self.spec.flags.contains(Flags::EXCLUSIVE) => {
+            &[hash] if !self.spec.flags.intersects(Flags::EXCLUSIVE | Flags::PATTERNS) => {
                 txn.take_shard(txn.engine().shard_of(hash), patience)
             }
             _ => {

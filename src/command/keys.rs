@@ -31,8 +31,8 @@ pub(super) const FAMILY: Family<Handler> = commands! { "generic":
     "object|idletime", 3, [READONLY], SECOND, idletime, "Gives the seconds since a key was last used.";
     "object|freq", 3, [READONLY], SECOND, freq, "Gives a key's logarithmic count of uses.";
     "object|help", 2, [LOADING STALE], Keys::None, help, "Lists the subcommands.";
-    "sort", -2, [WRITE DENYOOM EXCLUSIVE], sort::KEYS, |call, reply| sort::sort(call, reply, true), "Sorts a list, set or sorted set, and perhaps stores the result.";
-    "sort_ro", -2, [READONLY EXCLUSIVE], Keys::FIRST, |call, reply| sort::sort(call, reply, false), "Sorts a list, set or sorted set.";
+    "sort", -2, [WRITE DENYOOM PATTERNS], sort::KEYS, |call, reply| sort::sort(call, reply, true), "Sorts a list, set or sorted set, and perhaps stores the result.";
+    "sort_ro", -2, [READONLY PATTERNS], Keys::FIRST, |call, reply| sort::sort(call, reply, false), "Sorts a list, set or sorted set.";
 };
 
 fn count(call: &mut Call, reply: &mut Reply, mut counts: impl FnMut(&mut Call, usize) -> bool) -> Outcome {
@@ -70,9 +70,9 @@ impl Transfer<'_> {
         }
         call.txn.write(db, key).put_as_new(&value, deadline);
         if let Some(event) = self.leaves {
-            call.write(1).remove(EventClass::Generic.event(event));
+            call.txn.write_again(call.db, call.key(1)).remove(EventClass::Generic.event(event));
         }
-        call.txn.write(db, key).raise(EventClass::Generic.event(self.arrives));
+        call.txn.write_again(db, key).raise(EventClass::Generic.event(self.arrives));
         Some(true)
     }
 }

@@ -1,4 +1,4 @@
-//! SORT and SORT_RO. Their patterns reach keys that are not named, so both run exclusively.
+//! SORT and SORT_RO. A pattern with a `*` reaches keys that are not named, and only then do they run exclusively.
 
 use std::cmp::Ordering;
 use std::ops::Range;

@@ -3,7 +3,7 @@
 use crate::text::parse_i64;
 
 bitflags::bitflags! {
-    /// Redis's command flags under their names, and two of our own.
+    /// Redis's command flags under their names, and three of our own.
     #[derive(Clone, Copy, Debug, Default, PartialEq)]
     pub(crate) struct Flags: u32 {
         const WRITE = 1;
@@ -24,6 +24,8 @@ bitflags::bitflags! {
         const NO_MULTI = 1 << 14;
         const ALLOW_BUSY = 1 << 15;
 
+        /// Ours: it counts as exclusive if an option has a `*`, which may stand for any key.
+        const PATTERNS = 1 << 29;
         /// Ours: it may touch keys that it does not name, so it runs in an exclusive transaction.
         const EXCLUSIVE = 1 << 30;
         /// Ours: it runs at once inside MULTI.

@@ -164,3 +164,19 @@ fn nobody_sees_a_transaction_on_collections_half_done() -> Result<()> {
     assert_eq!(db.unordered_set("active").len()?, JOBS);
     Ok(())
 }
+
+#[test]
+fn sort_needs_other_keys_only_for_a_pattern_with_a_star() -> Result<()> {
+    let (db, _) = open();
+    db.list("ids").extend(["2", "1"])?;
+    let sort =
+        |line: &str| db.transaction(&["ids", "out"], |keys| keys.call(&Vec::from_iter(line.split(' '))));
+    for line in ["SORT_RO ids", "SORT ids BY nosort GET # GET fixed", "SORT ids STORE out"] {
+        sort(line)?;
+    }
+    assert_eq!(db.list("out").pop_front()?.as_deref(), Some(&b"1"[..]));
+    for line in ["SORT_RO ids BY w*", "SORT ids GET *->field STORE out"] {
+        assert_eq!(sort(line), Err(Error::UndeclaredKey));
+    }
+    Ok(())
+}

@@ -51,7 +51,9 @@ impl Entry {
     }
 
     fn flags(&self) -> Flags {
-        self.own.map_or(Flags::empty(), |row| row.spec.flags - Flags::EXCLUSIVE - Flags::NOT_QUEUED)
+        self.own.map_or(Flags::empty(), |row| {
+            row.spec.flags - Flags::PATTERNS - Flags::EXCLUSIVE - Flags::NOT_QUEUED
+        })
     }
 
     /// Redis's ACL categories, as far as flags and family tell them.
