@@ -33,6 +33,7 @@ pub(super) struct Captures {
 }
 
 impl Engine {
+    #[cfg(feature = "server")]
     pub(crate) fn is_capturing(&self) -> bool {
         self.captures.running.load(SeqCst)
     }
@@ -92,6 +93,8 @@ impl Capture {
         }
         captures.cancelled.store(false, SeqCst);
         captures.limit_bytes.store((engine.memory.used() / BUFFER_SHARE).max(MIN_BUFFER_BYTES), SeqCst);
+        // One under way could still reach the feed's shard after that had been marked.
+        txn.wait_out_others();
         let (mut sizes, mut changes) = (Vec::new(), 0);
         txn.each_shard(|_, shard| {
             changes += shard.ledger.changes;

@@ -51,6 +51,7 @@ impl<'e> Fresh<'e> {
 impl Txn<'_> {
     /// In an exclusive transaction, replaces every database. Nothing is logged, and nothing counts as a change.
     pub(crate) fn install(&mut self, fresh: Fresh) {
+        self.wait_out_others();
         let mut fresh = fresh.shards.into_iter().map(Mutex::into_inner);
         self.each_shard(|scope, shard| {
             let mut tables = fresh.next().expect("they were made for this keyspace");

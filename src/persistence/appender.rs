@@ -70,7 +70,7 @@ pub(crate) struct Appender {
 /// Taken before some work, to tell afterwards whether it wrote.
 #[derive(Clone, Copy)]
 pub(crate) struct Turn {
-    own_end: Position,
+    own_commits: u64,
     failures: u64,
 }
 
@@ -109,7 +109,7 @@ impl Appender {
 
     #[inline]
     pub(crate) fn begin_turn(&self) -> Turn {
-        Turn { own_end: Log::own_end(), failures: self.failures_begun_and_ended.load(SeqCst) }
+        Turn { own_commits: Log::own_commits(), failures: self.failures_begun_and_ended.load(SeqCst) }
     }
 
     /// `None` if the results of the work since `turn`, on this thread, may be shown at once.
@@ -121,7 +121,7 @@ impl Appender {
         // Writes are refused throughout a failure, so whatever was logged then is a read's expiry.
         let was_refusing =
             turn.failures % 2 == 1 && turn.failures == self.failures_begun_and_ended.load(SeqCst);
-        let wrote = turn.own_end != Log::own_end() && !was_refusing;
+        let wrote = turn.own_commits != Log::own_commits() && !was_refusing;
         (wrote || self.fsync.load() == AppendFsync::Always)
             .then(|| Receipt { position: self.log.end(), wrote })
     }

@@ -2,7 +2,7 @@
 //!
 //! A transaction encodes its effects into a buffer of its own, and copies them here while it still holds its
 //! shards. So any prefix of the stream that ends between transactions is a state that existed. The copy is
-//! short enough that one lock measures no worse than numbering the transactions and merging them later.
+//! all that happens under the one lock, and each transaction knows its place in the stream at once.
 //!
 //! The stream has two consumers: the append-only file, and a [`Follower`]. Lock order: shards, the log, and then
 //! whatever the follower takes.
@@ -45,7 +45,7 @@ pub(crate) struct Log {
 }
 
 thread_local! {
-    static OWN_END: Cell<Position> = const { Cell::new(0) };
+    static OWN_COMMITS: Cell<u64> = const { Cell::new(0) };
 }
 
 impl Log {
@@ -55,13 +55,14 @@ impl Log {
         self.end.load(Ordering::Acquire)
     }
 
-    /// Where this thread's last transaction ended. It tells whether some work logged anything.
+    /// How many transactions this thread has logged to any file. It tells whether some work logged anything.
     #[inline]
-    pub(crate) fn own_end() -> Position {
-        OWN_END.get()
+    pub(crate) fn own_commits() -> u64 {
+        OWN_COMMITS.get()
     }
 
     /// In an exclusive transaction: from this point on the stream also goes to `follower`, or to none.
+    #[cfg(feature = "server")]
     pub(crate) fn set_follower(&self, txn: &mut Txn, follower: Option<Arc<dyn Follower>>) {
         self.change_consumers(txn, |state| state.follower = follower);
     }
@@ -131,7 +132,7 @@ impl Journal for Log {
         if state.feeds_file {
             let end = self.end() + (state.pending.len() - start) as u64;
             self.end.store(end, Ordering::Release);
-            OWN_END.set(end);
+            OWN_COMMITS.set(OWN_COMMITS.get() + 1);
         } else {
             state.pending.clear();
             state.pending.shrink_to(KEPT_BUFFER_BYTES);

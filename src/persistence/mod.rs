@@ -38,12 +38,15 @@ pub(crate) use appender::Turn;
 pub(crate) use appender::{Durability, Receipt};
 pub(crate) use disk::{Disk, RealDisk};
 pub use error::StorageError;
+#[cfg(feature = "server")]
 pub(crate) use jobs::Begun;
 use jobs::State;
 pub(crate) use log::Log;
 #[cfg(feature = "server")]
 pub(crate) use log::{Follower, Position};
-pub use settings::{AppendFsync, SavePoint, Storage};
+#[cfg(feature = "server")]
+pub use settings::SavePoint;
+pub use settings::{AppendFsync, Storage};
 pub(crate) use snapshot::{Dead, Loaded, Progress, Snapshot, load};
 
 type Result<T = (), E = StorageError> = std::result::Result<T, E>;

@@ -9,7 +9,7 @@ use std::thread;
 use parking_lot::Mutex;
 
 use crate::keyspace::{Capture, Engine, Fresh, Item, Items, Route, Txn, UnixMs, ValueRef};
-use crate::rdb::{Batch, Damage, Fault, Notes, RdbFormat, Reader, Writer};
+use crate::rdb::{Batch, Damage, Fault, RdbFormat, Reader, Writer};
 use crate::value::{Hash, Kind};
 
 /// What becomes of keys and fields that are past their deadline.
@@ -133,7 +133,8 @@ impl Snapshot {
 /// A whole snapshot in tables of its own, for [`Txn::install`].
 pub(crate) struct Loaded<'e> {
     pub(crate) tables: Fresh<'e>,
-    pub(crate) notes: Notes,
+    #[cfg(feature = "server")]
+    pub(crate) notes: crate::rdb::Notes,
     pub(crate) keys: u64,
     pub(crate) dropped_keys: u64,
     /// The snapshot's length.
@@ -166,9 +167,17 @@ pub(crate) fn load<'e>(
         loader.work();
     });
     let reader = loader.reader.into_inner()?;
-    let (len, (notes, overread)) = (reader.offset(), reader.finish());
+    let (len, overread) = (reader.offset(), reader.overread().to_vec());
     let (keys, dropped_keys) = (loader.keys.into_inner(), loader.dropped_keys.into_inner());
-    Ok(Loaded { tables: loader.tables, notes, keys, dropped_keys, len, overread })
+    Ok(Loaded {
+        tables: loader.tables,
+        keys,
+        dropped_keys,
+        len,
+        overread,
+        #[cfg(feature = "server")]
+        notes: reader.notes,
+    })
 }
 
 /// Each thread in turn cuts a batch from the input, and then decodes and stores it by itself.

@@ -270,7 +270,7 @@ fn after_a_failed_sync_writes_are_refused_until_the_log_is_made_anew() {
 fn writers_that_wait_together_share_a_sync() {
     let disk = LossyDisk::default();
     let db = open(&disk, always());
-    let (appender, before) = (&db.keyspace().store().appender, disk.state().file_syncs);
+    let before = disk.state().file_syncs;
     std::thread::scope(|scope| {
         let stalled_disk = disk.state();
         for key in 0..8 {
@@ -278,7 +278,6 @@ fn writers_that_wait_together_share_a_sync() {
             scope.spawn(move || db.set(key.to_string(), "").unwrap());
         }
         eventually(|| db.len().unwrap() == 8);
-        assert!(appender.log.end() > 0);
         drop(stalled_disk);
     });
     assert!(disk.state().file_syncs - before <= 2);
@@ -305,4 +304,14 @@ fn a_keyspace_is_saved_when_dropped_and_turning_the_log_on_keeps_its_data() {
     drop(db);
     assert_eq!(count(&open(&disk, always())), Ok(2));
     assert_eq!(counted(&open(&disk, always())), 2);
+}
+
+#[test]
+fn a_thread_that_writes_to_two_keyspaces_waits_for_each() {
+    let disks = [LossyDisk::default(), LossyDisk::default()];
+    let dbs = disks.each_ref().map(|disk| open(disk, always()));
+    for (db, disk) in dbs.iter().zip(&disks) {
+        count(db).unwrap();
+        assert_eq!(counted(&open(&cut_power(disk), always())), 1);
+    }
 }

@@ -25,7 +25,9 @@ use crc_fast::CrcAlgorithm;
 
 pub use format::RdbFormat;
 pub(crate) use payload::{PayloadError, dump, is_portable, restore};
-pub(crate) use reader::{Batch, Notes, Reader};
+#[cfg(feature = "server")]
+pub(crate) use reader::Notes;
+pub(crate) use reader::{Batch, Reader};
 pub(crate) use writer::Writer;
 
 const CHECKSUM: CrcAlgorithm = CrcAlgorithm::Crc64Redis;

@@ -136,6 +136,7 @@ impl<R: Read> Source for Window<R> {
 #[derive(Debug, Default)]
 pub(crate) struct Notes(Vec<(Vec<u8>, Vec<u8>)>);
 
+#[cfg(feature = "server")]
 impl Notes {
     pub(crate) fn get(&self, name: &str) -> Option<&[u8]> {
         self.0.iter().find(|(found, _)| found == name.as_bytes()).map(|(_, text)| &text[..])
@@ -149,7 +150,7 @@ pub(crate) struct Reader<R> {
     checksum: Digest,
     next_key: KeyInfo,
     keys: Vec<Located>,
-    notes: Notes,
+    pub(crate) notes: Notes,
     ended: bool,
 }
 
@@ -195,9 +196,9 @@ impl<R: Read> Reader<R> {
         Ok(Some(batch))
     }
 
-    /// The file's notes, and the bytes that were taken from the input beyond its end.
-    pub(crate) fn finish(self) -> (Notes, Vec<u8>) {
-        (self.notes, self.window.bytes[self.window.position..self.window.filled].to_vec())
+    /// What has been taken from the input beyond [`Reader::offset`].
+    pub(crate) fn overread(&self) -> &[u8] {
+        &self.window.bytes[self.window.position..self.window.filled]
     }
 
     fn verify_checksum(&mut self) -> Result<(), Fault> {

@@ -1,11 +1,12 @@
 use std::fs;
 use std::path::Path;
 
+use rustix::fs::{CWD, FileType, Mode, mknodat};
 use tempfile::TempDir;
 
 use super::sample::{self, Detail, assert_same, describe};
 use super::{folder_with, refused_start};
-use crate::support::{Program, Server, eventually, unix_ms};
+use crate::support::{Client, Program, Server, eventually, unix_ms};
 
 const FORMATS: [&str; 4] = ["redis-6", "redis-7", "redis-8", "valkey-9"];
 
@@ -135,4 +136,20 @@ fn two_servers_cannot_share_a_folder() {
     let without_files = Server::with(&["--dir", folder]);
     without_files.client().fails("SAVE", "in use by another process");
     without_files.client().fails("CONFIG SET appendonly yes", "in use by another process");
+}
+
+#[test]
+fn clients_are_told_of_a_load_that_takes_long() {
+    // A pipe makes the load last until the test fills it.
+    let dir = TempDir::new().unwrap();
+    let pipe = dir.path().join("dump.rdb");
+    mknodat(CWD, &pipe, FileType::Fifo, Mode::RUSR | Mode::WUSR, 0).unwrap();
+    let server = Program::Ebbtide.spawn_in(dir, &["--save", "3600 1"]);
+    eventually("the server listens", || Client::connect(server.port()).is_ok());
+    let mut client = server.client();
+    client.fails("GET text", "LOADING");
+    assert_eq!(client.info("loading").unwrap(), "1");
+    assert!(client.info("loading_loaded_perc").is_some());
+    fs::write(pipe, kept_file("redis-7")).unwrap();
+    client.await_reply("GET text", "hello");
 }
