@@ -32,7 +32,11 @@ impl Db {
         for_writing: bool,
     ) -> SmallVec<[Key<'k>; BATCH]> {
         let keys: SmallVec<[Key; BATCH]> = keys.map(|key| self.engine().key(key)).collect();
-        self.engine().prefetch(self.index, keys.iter().map(|key| key.hash), for_writing);
+        self.engine().prefetch(
+            self.index,
+            &keys.iter().map(|key| key.hash).collect::<SmallVec<[u64; BATCH]>>(),
+            for_writing,
+        );
         keys
     }
 

@@ -11,6 +11,8 @@ pub(crate) struct Row<A> {
     pub(crate) family: &'static str,
     pub(crate) spec: Spec,
     pub(crate) action: A,
+    /// Its name's prefix, if that and the name's length are enough to tell a call of it.
+    telling_prefix: Option<u64>,
 }
 
 /// A first word: a command, a container of subcommands, or both.
@@ -50,7 +52,10 @@ impl<A> Table<A> {
             } else {
                 table.names[index].subcommands.push(id);
             }
-            table.rows.push(Row { id, family, spec, action });
+            table.rows.push(Row { id, family, spec, action, telling_prefix: None });
+        }
+        for name in table.names.iter().filter(|name| name.name.len() <= 8 && name.subcommands.is_empty()) {
+            name.own.into_iter().for_each(|id| table.rows[id].telling_prefix = Some(name.prefix));
         }
         table
     }
@@ -98,6 +103,23 @@ impl<A> Table<A> {
     #[inline(always)]
     pub(crate) fn resolve(&self, args: &[&[u8]]) -> Option<&Row<A>> {
         self.find(args).filter(|row| row.spec.accepts(args.len()))
+    }
+
+    /// As [`Table::resolve`], but without its chain of loads if `args` call `previous` again, as pipelines do.
+    #[inline(always)]
+    pub(crate) fn resolve_after<'t>(
+        &'t self,
+        previous: Option<&'t Row<A>>,
+        args: &[&[u8]],
+    ) -> Option<&'t Row<A>> {
+        match (previous, args.first()) {
+            (Some(row), Some(word))
+                if row.spec.name.len() == word.len() && row.telling_prefix == Some(prefix(word)) =>
+            {
+                row.spec.accepts(args.len()).then_some(row)
+            }
+            _ => self.resolve(args),
+        }
     }
 
     #[cold]

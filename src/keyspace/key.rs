@@ -42,7 +42,7 @@ impl KeyHasher {
         Ok(KeyHasher::new([getrandom::u64()?, getrandom::u64()?]))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn key<'a>(&self, bytes: &'a [u8]) -> Key<'a> {
         let hash = SipHasher13::new_with_keys(self.secret[0], self.secret[1]).hash(bytes);
         #[cfg(test)]

@@ -6,6 +6,7 @@
 use smallvec::SmallVec;
 
 use super::key::shard_of;
+use super::shard::Shard;
 use super::table::{Signposts, Table};
 use super::{DbIndex, Engine};
 use crate::raw::{Lines, prefetch_address};
@@ -13,6 +14,9 @@ use crate::value::Object;
 
 /// Below this the keyspace sits in a core's own cache, and prefetching costs more than it saves.
 const PREFETCH_FROM_BYTES: usize = 1 << 20;
+
+/// Past this many keys the first would leave the cache before they were used.
+const MOST_KEYS: usize = 256;
 
 impl Engine {
     #[inline(always)]
@@ -28,42 +32,47 @@ impl Engine {
 
     /// For a few dozen keys. A busy shard is passed over.
     #[inline(never)]
-    pub(crate) fn prefetch(
-        &self,
-        db: DbIndex,
-        hashes: impl ExactSizeIterator<Item = u64> + Clone,
-        for_writing: bool,
-    ) {
+    pub(crate) fn prefetch(&self, db: DbIndex, hashes: &[u64], for_writing: bool) {
         if hashes.len() < 2 || !self.memory.is_above(PREFETCH_FROM_BYTES) {
             return;
         }
         // A prefetch holds up the instructions behind it until its page is found, and only those that stand close
         // together overlap. So each step locates everything before it fetches anything.
-        let mut lines = Lines::default();
+        let (hashes, mut lines) = (&hashes[..hashes.len().min(MOST_KEYS)], Lines::default());
         hashes
-            .clone()
-            .filter_map(|hash| self.bucket_address(db, hash))
+            .iter()
+            .filter_map(|&hash| self.bucket_address(db, hash))
             .for_each(|address| lines.add_line(address));
         lines.prefetch();
         let mut spilled = SmallVec::<[u64; 64]>::new();
-        for hash in hashes {
-            if self.peek_table(db, hash, |table| table.locate_entry(hash, for_writing, &mut lines))
-                == Some(true)
-            {
+        self.peek_tables(db, hashes, |table, hash| {
+            if table.locate_entry(hash, for_writing, &mut lines) {
                 spilled.push(hash);
             }
-        }
+        });
         lines.prefetch();
         for step in [Object::prefetch, Object::prefetch_contents] {
-            spilled
-                .iter()
-                .for_each(|&hash| _ = self.peek_table(db, hash, |table| table.prefetch_object(hash, step)));
+            self.peek_tables(db, &spilled, |table, hash| table.prefetch_object(hash, step));
         }
     }
 
+    /// Taking a lock waits for all earlier loads, so a few are taken together, and the lookups under them overlap.
     #[inline(always)]
-    fn peek_table<R>(&self, db: DbIndex, hash: u64, peek: impl FnOnce(&Table) -> R) -> Option<R> {
-        self.locks.try_inspect(self.shard_of(hash))?.tables.get(db).map(peek)
+    fn peek_tables(&self, db: DbIndex, hashes: &[u64], mut peek: impl FnMut(&Table, u64)) {
+        const TOGETHER: usize = 8;
+        for group in hashes.chunks(TOGETHER) {
+            let mut guards: [_; TOGETHER] = Default::default();
+            for (guard, &hash) in guards.iter_mut().zip(group) {
+                *guard = self.locks.try_inspect(self.shard_of(hash));
+            }
+            for (own, &hash) in guards.iter().zip(group) {
+                let holds = |shard: &&Shard| shard.ledger.index == self.shard_of(hash);
+                let shard = own.as_deref().or_else(|| guards.iter().filter_map(Option::as_deref).find(holds));
+                if let Some(table) = shard.and_then(|shard| shard.tables.get(db)) {
+                    peek(table, hash);
+                }
+            }
+        }
     }
 
     #[cold]

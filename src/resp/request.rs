@@ -85,7 +85,11 @@ impl Parser {
             (self.checked_bytes, self.args_left) = (next, self.args_left - 1);
         }
         let errors = (ProtocolError::CountTooLong, ProtocolError::InvalidCount);
-        let Some((count, mut position)) = number(input, 1, errors)? else { return Ok(Parsed::Incomplete) };
+        let header = match *input {
+            [_, ones @ b'0'..=b'9', b'\r', b'\n', ..] => Some(((ones - b'0').into(), 4)),
+            _ => number(input, 1, errors)?,
+        };
+        let Some((count, mut position)) = header else { return Ok(Parsed::Incomplete) };
         let count = match count.max(0) as usize {
             count if count > i32::MAX as usize => return Err(ProtocolError::InvalidCount),
             count if count > Limits::UNAUTHENTICATED_ARGS && !limits.authenticated => {
@@ -115,6 +119,26 @@ impl Parser {
 /// The bulk string at `start`, and the position after it.
 #[inline(always)]
 fn bulk(input: &[u8], start: usize, limits: Limits) -> Result<Option<(&[u8], usize)>, ProtocolError> {
+    // No limit is as low as two digits.
+    let (length, start) = match input[start..].first_chunk() {
+        Some(&[b'$', ones @ b'0'..=b'9', b'\r', b'\n', _]) => ((ones - b'0').into(), start + 4),
+        Some(&[b'$', tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', b'\n']) => {
+            (((tens - b'0') * 10 + (ones - b'0')).into(), start + 5)
+        }
+        _ => match bulk_header(input, start, limits)? {
+            Some(header) => header,
+            None => return Ok(None),
+        },
+    };
+    match input[start..].split_at_checked(length) {
+        Some((bytes, [b'\r', b'\n', ..])) => Ok(Some((bytes, start + length + 2))),
+        Some((_, [_, _, ..])) => Err(ProtocolError::InvalidLineEnd),
+        _ => Ok(None),
+    }
+}
+
+/// A bulk string's length, and the position of its bytes.
+fn bulk_header(input: &[u8], start: usize, limits: Limits) -> Result<Option<(usize, usize)>, ProtocolError> {
     match input.get(start) {
         None => return Ok(None),
         Some(b'$') => {}
@@ -123,34 +147,16 @@ fn bulk(input: &[u8], start: usize, limits: Limits) -> Result<Option<(&[u8], usi
     let errors = (ProtocolError::LengthTooLong, ProtocolError::InvalidLength);
     let Some((length, start)) = number(input, start + 1, errors)? else { return Ok(None) };
     let length = usize::try_from(length).ok().filter(|&length| length <= limits.bulk_bytes);
-    let length = length.ok_or(ProtocolError::InvalidLength)?;
-    if length > Limits::UNAUTHENTICATED_BULK_BYTES && !limits.authenticated {
-        return Err(ProtocolError::UnauthenticatedLength);
-    }
-    match input[start..].split_at_checked(length) {
-        Some((bytes, [b'\r', b'\n', ..])) => Ok(Some((bytes, start + length + 2))),
-        Some((_, [_, _, ..])) => Err(ProtocolError::InvalidLineEnd),
-        _ => Ok(None),
+    match length.ok_or(ProtocolError::InvalidLength)? {
+        length if length > Limits::UNAUTHENTICATED_BULK_BYTES && !limits.authenticated => {
+            Err(ProtocolError::UnauthenticatedLength)
+        }
+        length => Ok(Some((length, start))),
     }
 }
 
 /// The number on the line at `start`, and the position after the line.
-#[inline(always)]
 fn number(
-    input: &[u8],
-    start: usize,
-    errors: (ProtocolError, ProtocolError),
-) -> Result<Option<(i64, usize)>, ProtocolError> {
-    match input[start..] {
-        [ones @ b'0'..=b'9', b'\r', b'\n', ..] => Ok(Some(((ones - b'0').into(), start + 3))),
-        [tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', b'\n', ..] => {
-            Ok(Some((((tens - b'0') * 10 + (ones - b'0')).into(), start + 4)))
-        }
-        _ => long_number(input, start, errors),
-    }
-}
-
-fn long_number(
     input: &[u8],
     start: usize,
     (too_long, invalid): (ProtocolError, ProtocolError),

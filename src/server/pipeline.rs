@@ -18,7 +18,7 @@ use crate::resp::{Limits, Parsed, Parser, ProtocolError, Reply, inline_words};
 
 /// Enough to keep the memory busy, and few enough for their pages to stay in the first-level TLB.
 pub(super) const BATCH_REQUESTS: usize = 32;
-/// Past this many keys the first would leave the cache before they were used.
+/// No more are prefetched at a time.
 pub(super) const BATCH_KEYS: usize = 256;
 /// The input that a connection may use up before the others have a turn.
 const TURN_BYTES: usize = 128 << 10;
@@ -114,7 +114,7 @@ impl Pipeline<'_> {
         *self.parser = Parser::default();
         self.worker.server.engine.prefetch(
             self.session.db,
-            batch.hashes.iter().copied().take(BATCH_KEYS),
+            &batch.hashes,
             batch.flags.contains(Flags::WRITE),
         );
         self.session.trace.tick = Tick::now();
@@ -148,13 +148,14 @@ impl Pipeline<'_> {
         let limits = Limits { bulk_bytes: config.proto_max_bulk_len, authenticated };
         // Behind a request that waits, the rest of a batch is parsed again after every read, so it must be short.
         let horizon = end + TURN_BYTES;
+        let (table, mut command) = (&*COMMANDS, None);
         loop {
             let (first_arg, first_hash) = (args.len(), hashes.len());
             let parsed = self.parser.parse(&input[end..], limits, args)?;
             let Parsed::Array(length) = parsed else { return Ok(parsed) };
             end += length;
             input = &input[..input.len().min(end.max(horizon))];
-            let command = COMMANDS.resolve(&args[first_arg..]);
+            command = table.resolve_after(command, &args[first_arg..]);
             if let Some(command) = command {
                 *flags |= command.spec.flags;
                 Keyed::unhashed(&command.spec, &args[first_arg..])

@@ -110,7 +110,7 @@ impl<'a> Applier<'a> {
             while engine.modes().contains(Modes::CAPTURE_BEHIND) {
                 thread::sleep(Duration::from_micros(200));
             }
-            engine.prefetch(self.db, batch.hashes.iter().copied().take(BATCH_KEYS), true);
+            engine.prefetch(self.db, &batch.hashes, true);
             for unit in batch.commands.split_inclusive(|command| command.unit_end.is_some()) {
                 let end = unit.last().and_then(|last| last.unit_end).expect("a batch holds whole units");
                 self.run_unit(&batch, unit, &input[consumed..end])?;
