@@ -135,6 +135,7 @@ impl Engine {
     }
 
     /// Only with [`KeyHasher::by_slot`].
+    #[cfg(feature = "server")]
     pub(crate) fn shard_of_slot(&self, slot: u16) -> usize {
         usize::from(slot) % self.shards()
     }

@@ -5,7 +5,7 @@
 
 use siphasher::sip::SipHasher13;
 
-use super::hash_slot;
+use super::hash_slot::hash_slot;
 
 pub(crate) const MAX_SHARDS: usize = 1 << 12;
 const SHARD_SHIFT: u32 = 8;

@@ -60,6 +60,7 @@ pub(crate) use evict::Room;
 pub(crate) use feed::Route;
 pub use feed::{ExpiryFeed, FeedStats};
 pub(crate) use fresh::Fresh;
+#[cfg(feature = "server")]
 pub(crate) use hash_slot::{HASH_SLOTS, hash_slot};
 pub(crate) use histogram::Histogram;
 pub(crate) use items::{Item, Items, ValueRef};

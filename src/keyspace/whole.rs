@@ -21,6 +21,7 @@ impl Cursor {
         Cursor((shard as u64) << Cursor::POSITION_BITS | position >> (64 - Cursor::POSITION_BITS))
     }
 
+    #[cfg(feature = "server")]
     pub(crate) fn start_of(shard: usize) -> Cursor {
         Cursor::new(shard, 0)
     }

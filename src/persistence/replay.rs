@@ -16,8 +16,6 @@ use crate::resp::{Limits, Parsed, Parser, Reply};
 use crate::text::parse_u64;
 
 const READ_BYTES: usize = 1 << 20;
-/// Memory is taken only for the bytes that the file really has.
-const LIMITS: Limits = Limits { bulk_bytes: isize::MAX as usize, authenticated: true };
 
 /// What follows a file's last whole transaction.
 pub(super) struct Torn {
@@ -64,7 +62,7 @@ impl<'a> Script<'a> {
             Some(_) => return Err("it holds something other than a command".into()),
         }
         let first = self.args.len();
-        let parsed = Parser::default().parse(rest, LIMITS, &mut self.args);
+        let parsed = Parser::default().parse(rest, Limits::NONE, &mut self.args);
         let Parsed::Array(len) = parsed.map_err(|error| format!("it holds a malformed command ({error})"))?
         else {
             return Ok(None);
@@ -82,7 +80,7 @@ impl<'a> Script<'a> {
 fn swallows_a_command(unfinished: &[u8]) -> bool {
     let Some(start) = memmem::rfind(unfinished, b"\r\n*") else { return false };
     let (last, mut args) = (&unfinished[start + 2..], Vec::new());
-    Parser::default().parse(last, LIMITS, &mut args) == Ok(Parsed::Array(last.len()))
+    Parser::default().parse(last, Limits::NONE, &mut args) == Ok(Parsed::Array(last.len()))
         && (DATA_COMMANDS.resolve(&args).is_some() || matches!(args[..], [name] if is(name, "exec")))
 }
 

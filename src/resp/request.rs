@@ -16,6 +16,8 @@ pub(crate) struct Limits {
 }
 
 impl Limits {
+    /// For a log or a primary, which hold only what has been accepted before.
+    pub(crate) const NONE: Limits = Limits { bulk_bytes: isize::MAX as usize, authenticated: true };
     const UNAUTHENTICATED_ARGS: usize = 10;
     const UNAUTHENTICATED_BULK_BYTES: usize = 16 << 10;
 }

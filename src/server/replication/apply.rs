@@ -18,8 +18,6 @@ use crate::server::pipeline::{BATCH_KEYS, BATCH_REQUESTS};
 use crate::server::state::Server;
 use crate::text::parse_u64;
 
-/// What the primary accepted must be accepted here. Memory is taken only for bytes that have arrived.
-const LIMITS: Limits = Limits { bulk_bytes: isize::MAX as usize, authenticated: true };
 /// Later failures are only counted.
 const LOGGED_FAILURES: u64 = 20;
 
@@ -62,7 +60,7 @@ pub(super) struct Applier<'a> {
 /// The length of the command that `input` starts with, if it is whole.
 #[inline(always)]
 fn parse<'i>(parser: &mut Parser, input: &'i [u8], args: &mut Vec<&'i [u8]>) -> Result<Option<usize>> {
-    match parser.parse(input, LIMITS, args).context("the primary's stream is malformed")? {
+    match parser.parse(input, Limits::NONE, args).context("the primary's stream is malformed")? {
         Parsed::Array(length) => Ok(Some(length)),
         Parsed::Incomplete => Ok(None),
         Parsed::Inline(length) => {

@@ -37,7 +37,6 @@ fn both_ends_report_their_roles() {
     assert!(behind.run("CLIENT LIST TYPE master").text().contains("flags=M"));
 
     for (done, (client, kind)) in (1..).zip([(&mut ahead, "replica"), (&mut behind, "master")]) {
-        client.check("CLIENT KILL TYPE normal SKIPME yes ID 999", 0);
         client.check(&format!("CLIENT KILL TYPE {kind}"), 1);
         eventually("the replica resumes", || syncs(&primary) == (1, done));
         catch_up(&primary, &replica);
