@@ -3,8 +3,9 @@
 //! An entry is three varints (its milliseconds past the first entry's, its sequence number, and its field
 //! count doubled, plus one if it borrows its names) and then its strings, each after a varint length.
 //! An entry with the same field names as the chunk's first holds only values; any other holds names and
-//! values in turn. Bytes are only ever appended: removing an entry clears a bit outside the shared
-//! buffer, so it copies nothing even while a snapshot holds the chunk.
+//! values in turn. The entries fill the buffer from its front, and their offsets from its back.
+//! Entries are only ever appended: removing one clears a bit outside the shared buffer, so it copies
+//! nothing even while a snapshot holds the chunk.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -14,46 +15,56 @@ use super::StreamId;
 /// Redis's default node limits, so that an approximate trim leaves about as much as it does there.
 const MAX_ENTRIES: usize = 100;
 const MAX_BYTES: usize = 4096;
+const MAX_VARINT_BYTES: usize = 10;
+
+/// Only the first entry can outgrow [`MAX_BYTES`], and then it is alone, so offsets are small.
+const OFFSET_BYTES: usize = size_of::<u16>();
 
 /// One to [`MAX_ENTRIES`] entries in ascending order, some of them perhaps removed.
 #[derive(Clone)]
 pub(super) struct Chunk {
     /// Bit `n` is set while the `n`th entry is in the stream.
     live: u128,
-    buffer: Arc<Buffer>,
+    buffer: Buffer,
 }
 
 #[derive(Clone)]
 struct Buffer {
-    base_ms: u64,
+    base: StreamId,
     count: usize,
-    bytes: Vec<u8>,
-    /// Only the first entry can outgrow [`MAX_BYTES`], and then it is alone, so offsets are small.
-    starts: [u16; MAX_ENTRIES],
+    /// The bytes that the entries take.
+    used: usize,
+    bytes: Arc<[u8]>,
 }
 
 impl Chunk {
     /// A chunk of one entry, with room for `expected_bytes` if that is a usual size.
     pub(super) fn new<'a>(id: StreamId, fields: impl Pairs<'a>, expected_bytes: usize) -> Self {
-        let bytes = Vec::with_capacity(expected_bytes.min(MAX_BYTES).max(most_bytes(fields.clone())));
-        let mut buffer = Buffer { base_ms: id.ms, count: 0, bytes, starts: [0; MAX_ENTRIES] };
+        let capacity = expected_bytes.min(MAX_BYTES).max(most_bytes(fields.clone()) + OFFSET_BYTES);
+        let mut buffer = Buffer { base: id, count: 0, used: 0, bytes: zeroed(capacity) };
         buffer.push(id, fields, false);
-        Self { live: 1, buffer: Arc::new(buffer) }
+        Self { live: 1, buffer }
+    }
+
+    /// The id that it began with.
+    pub(super) fn base(&self) -> StreamId {
+        self.buffer.base
     }
 
     /// Appends an entry if there is room for it.
     pub(super) fn try_push<'a>(&mut self, id: StreamId, fields: impl Pairs<'a>) -> bool {
-        let count = self.buffer.count;
-        let needed = self.buffer.bytes.len() + most_bytes(fields.clone());
+        let (count, buffer) = (self.buffer.count, &mut self.buffer);
+        let needed = buffer.used + most_bytes(fields.clone());
         // XSETID can lower the stream's last id below an entry that was removed from here.
-        if count == MAX_ENTRIES || needed > MAX_BYTES || id <= self.buffer.entry(count - 1).id {
+        let last_is_removed = self.live >> (count - 1) == 0;
+        if count == MAX_ENTRIES || needed > MAX_BYTES || last_is_removed && id <= buffer.entry(count - 1).id {
             return false;
         }
-        let first = self.buffer.entry(0).fields();
+        let first = buffer.entry_at(0).fields();
         let same_names = first.len() == fields.len() && first.zip(fields.clone()).all(|(a, b)| a.0 == b.0);
-        let buffer = Arc::make_mut(&mut self.buffer);
-        if needed > buffer.bytes.capacity() {
-            buffer.bytes.reserve_exact(needed.next_power_of_two() - buffer.bytes.len());
+        let offsets_bytes = (count + 1) * OFFSET_BYTES;
+        if needed + offsets_bytes > buffer.bytes.len() {
+            buffer.resize((2 * needed).min(MAX_BYTES) + 2 * offsets_bytes);
         }
         buffer.push(id, fields, same_names);
         self.live |= 1 << count;
@@ -62,10 +73,8 @@ impl Chunk {
 
     /// Gives back spare room, if there is enough to be worth a copy.
     pub(super) fn seal(&mut self) {
-        if let Some(Buffer { bytes, .. }) = Arc::get_mut(&mut self.buffer)
-            && bytes.len() < bytes.capacity() / 8 * 7
-        {
-            bytes.shrink_to_fit();
+        if self.buffer.filled() < self.capacity() / 8 * 7 {
+            self.buffer.resize(self.buffer.filled());
         }
     }
 
@@ -75,12 +84,12 @@ impl Chunk {
     }
 
     pub(super) fn capacity(&self) -> usize {
-        self.buffer.bytes.capacity()
+        self.buffer.bytes.len()
     }
 
-    /// Counts the bytes in use, which a copy on write leaves the same, rather than the capacity.
+    /// Counts the bytes in use, which sealing leaves the same, rather than the capacity.
     pub(super) fn heap_bytes(&self) -> usize {
-        size_of::<(StreamId, Self, Buffer)>() + self.buffer.bytes.len()
+        size_of::<(StreamId, Self)>() + self.buffer.filled()
     }
 
     /// The live entries from `start` to `end` inclusive.
@@ -93,10 +102,8 @@ impl Chunk {
         Entries { buffer: &self.buffer, left: self.live }
     }
 
-    pub(super) fn remove(&mut self, id: StreamId) -> bool {
-        let found = self.range(id, id).left;
-        self.live &= !found;
-        found != 0
+    pub(super) fn remove(&mut self, id: StreamId) {
+        self.live &= !self.range(id, id).left;
     }
 
     pub(super) fn remove_before(&mut self, id: StreamId) {
@@ -118,37 +125,67 @@ fn mask(slots: Range<usize>) -> u128 {
 pub(crate) trait Pairs<'a>: ExactSizeIterator<Item = (&'a [u8], &'a [u8])> + Clone {}
 impl<'a, I: ExactSizeIterator<Item = (&'a [u8], &'a [u8])> + Clone> Pairs<'a> for I {}
 
-/// Room enough for an entry that fits a chunk: three varints, and two bytes for each length.
+/// Room enough for an entry: three varints, and its strings with their lengths.
 fn most_bytes<'a>(fields: impl Pairs<'a>) -> usize {
-    22 + fields.map(|(name, value)| 4 + name.len() + value.len()).sum::<usize>()
+    let framed = |string: &[u8]| string.len() + if string.len() < MAX_BYTES { 2 } else { MAX_VARINT_BYTES };
+    let count_bytes = if fields.len() < MAX_BYTES { 2 } else { MAX_VARINT_BYTES };
+    2 * MAX_VARINT_BYTES
+        + count_bytes
+        + fields.map(|(name, value)| framed(name) + framed(value)).sum::<usize>()
+}
+
+fn zeroed(len: usize) -> Arc<[u8]> {
+    std::iter::repeat_n(0, len).collect()
 }
 
 impl Buffer {
+    fn filled(&self) -> usize {
+        self.used + self.count * OFFSET_BYTES
+    }
+
+    fn resize(&mut self, capacity: usize) {
+        let old = std::mem::replace(&mut self.bytes, zeroed(capacity));
+        let (new, offsets_bytes) = (Arc::make_mut(&mut self.bytes), self.count * OFFSET_BYTES);
+        new[..self.used].copy_from_slice(&old[..self.used]);
+        new[capacity - offsets_bytes..].copy_from_slice(&old[old.len() - offsets_bytes..]);
+    }
+
+    /// There must be room for the entry and its offset.
     fn push<'a>(&mut self, id: StreamId, fields: impl Pairs<'a>, borrows_names: bool) {
-        self.starts[self.count] = self.bytes.len() as u16;
         self.count += 1;
-        put_varint(&mut self.bytes, id.ms - self.base_ms);
-        put_varint(&mut self.bytes, id.seq);
-        put_varint(&mut self.bytes, fields.len() as u64 * 2 + u64::from(borrows_names));
+        let offset_at = self.bytes.len() - self.count * OFFSET_BYTES;
+        let (entries, offsets) = Arc::make_mut(&mut self.bytes).split_at_mut(offset_at);
+        offsets[..OFFSET_BYTES].copy_from_slice(&(self.used as u16).to_le_bytes());
+        let mut room = &mut entries[self.used..];
+        put_varint(&mut room, id.ms - self.base.ms);
+        put_varint(&mut room, id.seq);
+        put_varint(&mut room, fields.len() as u64 * 2 + u64::from(borrows_names));
         for (name, value) in fields {
             if !borrows_names {
-                put_string(&mut self.bytes, name);
+                put_string(&mut room, name);
             }
-            put_string(&mut self.bytes, value);
+            put_string(&mut room, value);
         }
+        self.used = offset_at - room.len();
     }
 
     #[inline]
     fn entry(&self, slot: usize) -> Entry<'_> {
-        let mut body = &self.bytes[usize::from(self.starts[slot])..];
-        let id = StreamId::new(self.base_ms + take_varint(&mut body), take_varint(&mut body));
+        let offsets = self.bytes.as_rchunks().1;
+        self.entry_at(u16::from_le_bytes(offsets[offsets.len() - 1 - slot]).into())
+    }
+
+    #[inline]
+    fn entry_at(&self, offset: usize) -> Entry<'_> {
+        let mut body = &self.bytes[offset..];
+        let id = StreamId::new(self.base.ms + take_varint(&mut body), take_varint(&mut body));
         Entry { id, body, chunk: &self.bytes }
     }
 
     /// How many entries at the front, removed or not, have an id that passes `test`.
     fn count_while(&self, test: impl Fn(StreamId) -> bool) -> usize {
         // Most chunks lie wholly inside the range that is asked for.
-        if !test(self.entry(0).id) {
+        if !test(self.base) {
             return 0;
         }
         if test(self.entry(self.count - 1).id) {
@@ -257,12 +294,13 @@ impl<'a> Iterator for Fields<'a> {
 impl ExactSizeIterator for Fields<'_> {}
 
 #[inline]
-fn put_varint(bytes: &mut Vec<u8>, mut number: u64) {
+fn put_varint(room: &mut &mut [u8], mut number: u64) {
+    let mut put = |byte| *room.split_off_first_mut().expect("room was made") = byte;
     while number >= 0x80 {
-        bytes.push(number as u8 | 0x80);
+        put(number as u8 | 0x80);
         number >>= 7;
     }
-    bytes.push(number as u8);
+    put(number as u8);
 }
 
 #[inline]
@@ -279,9 +317,9 @@ fn take_varint(bytes: &mut &[u8]) -> u64 {
 }
 
 #[inline]
-fn put_string(bytes: &mut Vec<u8>, string: &[u8]) {
-    put_varint(bytes, string.len() as u64);
-    bytes.extend_from_slice(string);
+fn put_string(room: &mut &mut [u8], string: &[u8]) {
+    put_varint(room, string.len() as u64);
+    room.split_off_mut(..string.len()).expect("room was made").copy_from_slice(string);
 }
 
 #[inline]

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use smallvec::SmallVec;
+const MAX_TEXT_BYTES: usize = 41;
+type IdText = smallvec::SmallVec<[u8; MAX_TEXT_BYTES]>;
 
 /// The id of a stream entry, written `ms-seq`. Ids only grow within a stream.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -32,13 +33,16 @@ impl StreamId {
         u128::from(self).checked_sub(1).map(Self::from)
     }
 
-    /// The written form, which fits the inline buffer.
-    pub(crate) fn text(self) -> SmallVec<[u8; 41]> {
-        let mut digits = itoa::Buffer::new();
-        let mut text = SmallVec::from_slice(digits.format(self.ms).as_bytes());
-        text.push(b'-');
-        text.extend_from_slice(digits.format(self.seq).as_bytes());
-        text
+    /// The written form, without an allocation.
+    #[inline]
+    pub(crate) fn text(self) -> IdText {
+        let (mut bytes, mut digits) = ([b'-'; MAX_TEXT_BYTES], itoa::Buffer::new());
+        let ms = digits.format(self.ms).as_bytes();
+        bytes[..ms.len()].copy_from_slice(ms);
+        let seq_at = ms.len() + 1;
+        let seq = digits.format(self.seq).as_bytes();
+        bytes[seq_at..seq_at + seq.len()].copy_from_slice(seq);
+        IdText::from_buf_and_len(bytes, seq_at + seq.len())
     }
 }
 

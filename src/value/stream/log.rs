@@ -1,11 +1,10 @@
 //! A stream's entries, and the counters from which a group's lag is worked out.
 //!
-//! Every chunk holds at least one live entry and is filed under the id that it began with. No live
-//! entry is above `last_id`. A clone shares the chunks' bytes.
-
-use std::collections::BTreeMap;
+//! Every chunk holds at least one live entry. No live entry is above `last_id`.
+//! A clone shares the chunks' bytes.
 
 use super::chunk::{Chunk, Entries, Entry, Pairs};
+use super::chunks::Chunks;
 use super::{StreamId, count_one_more};
 
 /// How far a trim goes.
@@ -17,15 +16,16 @@ pub(crate) enum Threshold {
     MinId(StreamId),
 }
 
-/// The entries of a stream.
+/// The entries of a stream. What every command reads comes first.
 #[derive(Clone, Default)]
+#[repr(C)]
 pub(crate) struct Log {
-    chunks: BTreeMap<StreamId, Chunk>,
     len: usize,
     chunks_bytes: usize,
     last_id: StreamId,
     /// How many entries it has ever had.
     pub(crate) entries_added: u64,
+    chunks: Chunks,
     /// The highest id removed by [`Log::remove`]. Trimming leaves no hole, so it does not count.
     pub(crate) max_deleted_id: StreamId,
 }
@@ -74,8 +74,7 @@ impl Log {
         self.entries_added = count_one_more(self.entries_added);
 
         let mut expected_bytes = 0;
-        if let Some(mut tail) = self.chunks.last_entry() {
-            let tail = tail.get_mut();
+        if let Some(tail) = self.chunks.last_mut() {
             let before = tail.heap_bytes();
             if tail.try_push(id, fields.clone()) {
                 self.chunks_bytes += tail.heap_bytes() - before;
@@ -86,16 +85,16 @@ impl Log {
         }
         let chunk = Chunk::new(id, fields, expected_bytes);
         self.chunks_bytes += chunk.heap_bytes();
-        self.chunks.insert(id, chunk);
+        self.chunks.push(chunk);
         true
     }
 
     pub(crate) fn first(&self) -> Option<Entry<'_>> {
-        self.chunks.first_key_value()?.1.entries().next()
+        self.chunks.first()?.entries().next()
     }
 
     pub(crate) fn last(&self) -> Option<Entry<'_>> {
-        self.chunks.last_key_value()?.1.entries().next_back()
+        self.chunks.last()?.entries().next_back()
     }
 
     /// The first entry's id, or [`StreamId::MIN`] if there is none.
@@ -104,7 +103,7 @@ impl Log {
     }
 
     pub(crate) fn get(&self, id: StreamId) -> Option<Entry<'_>> {
-        self.chunks.range(..=id).next_back()?.1.range(id, id).next()
+        self.chunks.holding(id)?.range(id, id).next()
     }
 
     /// The entries from `start` to `end` inclusive.
@@ -113,8 +112,7 @@ impl Log {
         start: StreamId,
         end: StreamId,
     ) -> impl DoubleEndedIterator<Item = Entry<'_>> + Clone {
-        let from = self.chunks.range(..=start).next_back().map_or(start, |(&base, _)| base);
-        self.chunks.range(from.min(end)..=end).flat_map(move |(_, chunk)| chunk.range(start, end))
+        self.chunks.covering(start, end).flat_map(move |chunk| chunk.range(start, end))
     }
 
     /// The entries above `id`.
@@ -124,57 +122,58 @@ impl Log {
 
     /// All entries, in runs that are never empty and suit one node of an RDB file.
     pub(crate) fn chunks(&self) -> impl ExactSizeIterator<Item = Entries<'_>> {
-        self.chunks.values().map(Chunk::entries)
+        self.chunks.iter().map(Chunk::entries)
     }
 
     pub(crate) fn remove(&mut self, id: StreamId) -> bool {
-        let Some((&base, chunk)) = self.chunks.range_mut(..=id).next_back() else { return false };
-        if !chunk.remove(id) {
-            return false;
+        let removed = self.remove_from(|chunks| chunks.holding_mut(id), |chunk| chunk.remove(id)) > 0;
+        if removed {
+            self.max_deleted_id = self.max_deleted_id.max(id);
         }
-        if chunk.len() == 0 {
+        removed
+    }
+
+    /// Counts the entries that `remove` takes from a chunk, and drops the chunk if none is left.
+    fn remove_from(
+        &mut self,
+        choose: impl FnOnce(&mut Chunks) -> Option<&mut Chunk>,
+        remove: impl FnOnce(&mut Chunk),
+    ) -> usize {
+        let Some(chunk) = choose(&mut self.chunks) else { return 0 };
+        let held = chunk.len();
+        remove(chunk);
+        let (left, base) = (chunk.len(), chunk.base());
+        if left == 0 {
             self.chunks_bytes -= chunk.heap_bytes();
-            self.chunks.remove(&base);
+            self.chunks.remove(base);
         }
-        self.len -= 1;
-        self.max_deleted_id = self.max_deleted_id.max(id);
-        true
+        self.len -= held - left;
+        held - left
     }
 
     /// Removes the oldest entries up to the threshold, and says how many.
     pub(crate) fn trim(&mut self, threshold: Threshold) -> usize {
-        let before = self.len;
-        self.trim_chunks(threshold, usize::MAX);
-        if let Some(mut head) = self.chunks.first_entry() {
-            let chunk = head.get_mut();
-            let held = chunk.len();
-            match threshold {
-                Threshold::MaxLen(keep) => chunk.remove_first(self.len.saturating_sub(keep)),
+        let (removed, len) = (self.trim_chunks(threshold, usize::MAX), self.len);
+        removed
+            + self.remove_from(Chunks::first_mut, |chunk| match threshold {
+                Threshold::MaxLen(keep) => chunk.remove_first(len.saturating_sub(keep)),
                 Threshold::MinId(id) => chunk.remove_before(id),
-            }
-            self.len -= held - chunk.len();
-            if chunk.len() == 0 {
-                self.chunks_bytes -= head.remove().heap_bytes();
-            }
-        }
-        before - self.len
+            })
     }
 
     /// Like [`Log::trim`], but removes only whole chunks and at most `limit` entries.
     pub(crate) fn trim_chunks(&mut self, threshold: Threshold, limit: usize) -> usize {
         let mut removed = 0;
-        while let Some(head) = self.chunks.first_entry() {
-            let held = head.get().len();
+        while let Some(head) = self.chunks.first() {
+            let held = head.len();
             let wholly_past = match threshold {
                 Threshold::MaxLen(keep) => self.len - held >= keep,
-                Threshold::MinId(id) => head.get().entries().next_back().is_some_and(|last| last.id < id),
+                Threshold::MinId(id) => head.entries().next_back().is_some_and(|last| last.id < id),
             };
             if !wholly_past || removed + held > limit {
                 break;
             }
-            self.chunks_bytes -= head.remove().heap_bytes();
-            self.len -= held;
-            removed += held;
+            removed += self.remove_from(Chunks::first_mut, |chunk| chunk.remove_first(held));
         }
         removed
     }

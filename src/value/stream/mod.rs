@@ -4,6 +4,7 @@
 //! when it is empty.
 
 mod chunk;
+mod chunks;
 mod group;
 mod id;
 mod log;
@@ -20,6 +21,7 @@ pub(crate) use log::{Log, Threshold};
 
 /// An append-only log with consumer groups.
 #[derive(Clone, Default)]
+#[repr(C)]
 pub(crate) struct Stream {
     pub(crate) log: Log,
     groups: BTreeMap<Box<[u8]>, Group>,
