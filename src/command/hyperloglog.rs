@@ -56,15 +56,17 @@ fn absorb_keys(call: &mut Call, union: &mut Union) -> Outcome {
 }
 
 fn pfcount(call: &mut Call, reply: &mut Reply) -> Outcome {
-    let estimate = if call.args.len() == 2 {
-        estimate_one(call)?
-    } else {
-        let mut union = Union::default();
-        absorb_keys(call, &mut union)?;
-        union.estimate()
-    };
+    let estimate = if call.args.len() == 2 { estimate_one(call)? } else { estimate_union(call)? };
     reply.integer(estimate as i64);
     Ok(())
+}
+
+/// Not inlined, or counting one key would set aside stack for the registers.
+#[inline(never)]
+fn estimate_union(call: &mut Call) -> Outcome<u64> {
+    let mut union = Union::default();
+    absorb_keys(call, &mut union)?;
+    Ok(union.estimate())
 }
 
 /// Uses the estimate in the counter's header, and renews it where this server may write.
@@ -73,9 +75,7 @@ fn estimate_one(call: &mut Call) -> Outcome<u64> {
     if let Some(estimate) = hyperloglog::cached_estimate(counter)? {
         return Ok(estimate);
     }
-    let mut union = Union::default();
-    union.absorb(counter)?;
-    let estimate = union.estimate();
+    let estimate = hyperloglog::estimate(counter)?;
     if call.txn.is_replaying() || !call.txn.engine().modes().intersects(Modes::REPLICA | Modes::PAUSED) {
         call.write(1).edit_string(|counter, edit| {
             hyperloglog::cache_estimate(counter, estimate);

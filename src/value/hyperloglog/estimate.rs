@@ -6,18 +6,26 @@ use std::f64::consts::LOG2_E;
 
 use super::{REGISTERS, RUN_BITS};
 
+/// How many registers hold each value.
+pub(super) type Histogram = [u32; 64];
+
 pub(super) fn from_registers(registers: &[u8; REGISTERS]) -> u64 {
     // Neighbours are often equal; separate tallies keep their increments from waiting on each other.
-    let mut tallies = [[0u32; 64]; 4];
+    let mut tallies: [Histogram; 4] = [[0; _]; _];
     for values in registers.as_chunks::<4>().0 {
         for (tally, value) in tallies.iter_mut().zip(values) {
             tally[usize::from(value % 64)] += 1;
         }
     }
-    let holding = |value: u32| f64::from(tallies.iter().map(|tally| tally[value as usize]).sum::<u32>());
+    from_histogram(&std::array::from_fn(|value| tallies.iter().map(|tally| tally[value]).sum()))
+}
+
+pub(super) fn from_histogram(histogram: &Histogram) -> u64 {
+    let holding = |value: u32| f64::from(histogram[value as usize]);
     let all = REGISTERS as f64;
     let saturated = all * tau((all - holding(RUN_BITS + 1)) / all);
-    let sum = (1..=RUN_BITS).rev().fold(saturated, |sum, value| (sum + holding(value)) * 0.5);
+    let values = (1..RUN_BITS + 1).rev().skip_while(|&value| saturated == 0.0 && holding(value) == 0.0);
+    let sum = values.fold(saturated, |sum, value| (sum + holding(value)) * 0.5);
     let estimate = LOG2_E / 2.0 * all * all / (sum + all * sigma(holding(0) / all));
     estimate.round() as i64 as u64
 }

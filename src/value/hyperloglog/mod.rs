@@ -94,6 +94,7 @@ pub(crate) fn record(counter: &mut Vec<u8>, seen: Observation) -> Result<(), Fau
     Ok(())
 }
 
+#[cold]
 fn make_dense(counter: &mut Vec<u8>) -> Result<(), Fault> {
     let mut union = Union::default();
     union.absorb(counter)?;
@@ -106,6 +107,23 @@ pub(crate) fn cached_estimate(counter: &[u8]) -> Result<Option<u64>, Fault> {
     validate(counter)?;
     let cache = counter[CACHE_AT..].first_chunk().filter(|_| counter[HEADER_BYTES - 1] & STALE == 0);
     Ok(cache.copied().map(u64::from_le_bytes))
+}
+
+/// Works out one counter's estimate. A sparse one takes time in proportion to its bytes.
+pub(crate) fn estimate(counter: &[u8]) -> Result<u64, Fault> {
+    if is_dense(counter)? {
+        dense_estimate(counter)
+    } else {
+        Ok(estimate::from_histogram(&sparse::histogram(&counter[HEADER_BYTES..])?))
+    }
+}
+
+/// Not inlined, or every caller would set aside stack for the registers.
+#[inline(never)]
+fn dense_estimate(counter: &[u8]) -> Result<u64, Fault> {
+    let mut union = Union::default();
+    union.absorb(counter)?;
+    Ok(union.estimate())
 }
 
 /// Stores an estimate in a valid counter's header.

@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
+use super::estimate::Histogram;
 use super::{Fault, HEADER_BYTES, Observation, REGISTERS};
 
 /// The size, with the header, past which a counter becomes dense.
@@ -17,6 +18,8 @@ const MAX_VALUE_RUN: usize = 4;
 const MAX_SHORT_ZERO_RUN: usize = 64;
 /// How many runs around a change are looked at for joining.
 const JOIN_STEPS: usize = 5;
+/// A search passes over this many bytes at a time.
+const BLOCK_BYTES: usize = 8;
 
 struct Run {
     value: u8,
@@ -57,9 +60,26 @@ struct Found {
     previous_code_at: usize,
 }
 
+/// The registers that eight bytes cover, if each is a code by itself.
+#[inline]
+fn block_len(block: &[u8; BLOCK_BYTES]) -> Option<usize> {
+    const EACH_BYTE: u64 = u64::MAX / 0xff;
+    const EACH_PAIR: u64 = u64::MAX / 0xffff;
+    let codes = u64::from_le_bytes(*block);
+    let values = codes >> 7 & EACH_BYTE;
+    let long_zeros = codes >> 6 & EACH_BYTE & !values;
+    let lens = codes & ((EACH_BYTE * 0x3f) ^ (values * 0x3c));
+    let pair_sums = (lens + (lens >> 8)) & (EACH_PAIR * 0xff);
+    (long_zeros == 0).then_some((pair_sums.wrapping_mul(EACH_PAIR) >> 48) as usize + BLOCK_BYTES)
+}
+
 fn find(body: &[u8], index: usize) -> Result<Found, Fault> {
     let (mut previous_code_at, mut at, mut first) = (0, 0, 0);
     loop {
+        while let Some(len) = body[at..].first_chunk().and_then(block_len).filter(|len| first + len <= index)
+        {
+            (previous_code_at, at, first) = (at + BLOCK_BYTES - 1, at + BLOCK_BYTES, first + len);
+        }
         let Run { value, len, bytes } = first_run(&body[at..]).ok_or(Fault::Corrupt)?;
         if index < first + len {
             return Ok(Found {
@@ -111,15 +131,28 @@ fn join_runs(counter: &mut Vec<u8>, mut at: usize) {
     }
 }
 
-/// Raises each of `registers` to its value in `body`.
-pub(super) fn raise_all(mut body: &[u8], registers: &mut [u8; REGISTERS]) -> Result<(), Fault> {
-    let mut registers = &mut registers[..];
-    while let Some(run) = first_run(body) {
-        let covered = registers.split_off_mut(..run.len).ok_or(Fault::Corrupt)?;
-        if run.value > 0 {
-            covered.iter_mut().for_each(|register| *register = run.value.max(*register));
-        }
-        body = &body[run.bytes..];
+/// Gives `visit` the value and the registers of each run.
+#[inline]
+fn for_each_run(mut body: &[u8], mut visit: impl FnMut(u8, Range<usize>)) -> Result<(), Fault> {
+    let mut first = 0;
+    while let Some(run) = first_run(body).filter(|run| first + run.len <= REGISTERS) {
+        visit(run.value, first..first + run.len);
+        (body, first) = (&body[run.bytes..], first + run.len);
     }
-    if body.is_empty() && registers.is_empty() { Ok(()) } else { Err(Fault::Corrupt) }
+    if body.is_empty() && first == REGISTERS { Ok(()) } else { Err(Fault::Corrupt) }
+}
+
+/// Raises each of `registers` to its value in `body`.
+pub(super) fn raise_all(body: &[u8], registers: &mut [u8; REGISTERS]) -> Result<(), Fault> {
+    for_each_run(body, |value, run| {
+        if value > 0 {
+            registers[run].iter_mut().for_each(|register| *register = value.max(*register));
+        }
+    })
+}
+
+pub(super) fn histogram(body: &[u8]) -> Result<Histogram, Fault> {
+    let mut histogram = [0; _];
+    for_each_run(body, |value, run| histogram[usize::from(value)] += run.len() as u32)?;
+    Ok(histogram)
 }

@@ -38,6 +38,7 @@ fn both_forms_hold_the_highest_value_seen_by_each_register() {
 fn estimates_are_close() {
     for count in [0, 1, 100, 50_000] {
         let estimate = union_of(&[&counter_of(0..count)]).unwrap().estimate();
+        assert_eq!(super::estimate(&counter_of(0..count)), Ok(estimate));
         assert!(estimate.abs_diff(count.into()) <= u64::from(count) / 50, "{estimate} for {count}");
     }
 }
@@ -78,5 +79,6 @@ fn damaged_counters_are_errors() {
             record(&mut counter, Observation { index: rng.usize(..REGISTERS), value: rng.u8(1..52) });
         assert!(recorded.is_ok() || !was_sound);
         assert_eq!(union_of(&[&counter]).is_ok(), was_sound);
+        assert_eq!(estimate(&counter).is_ok(), was_sound);
     }
 }
