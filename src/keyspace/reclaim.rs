@@ -9,6 +9,8 @@ use crate::value::Object;
 
 /// A smaller value is freed faster than it could be handed over.
 const LARGE_BYTES: usize = 64 << 10;
+/// A string is one allocation, so it is quick to free up to a far greater size.
+const LARGE_STRING_BYTES: usize = 4 << 20;
 /// With this many waiting, whoever made the garbage frees it, which slows the making.
 const QUEUE_LIMIT: usize = 4096;
 
@@ -27,7 +29,9 @@ impl Reclaimer {
     pub(super) fn free_objects(&self, objects: &mut Vec<Arc<Object>>) {
         objects
             .drain(..)
-            .filter(|object| object.heap_bytes() >= LARGE_BYTES)
+            .filter(|object| {
+                object.heap_bytes() >= object.bytes().map_or(LARGE_BYTES, |_| LARGE_STRING_BYTES)
+            })
             .for_each(|large| self.hand_over(large));
     }
 

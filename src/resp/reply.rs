@@ -180,11 +180,22 @@ impl Reply {
 
     #[inline]
     pub(crate) fn bulk(&mut self, bytes: impl AsRef<[u8]>) {
-        if self.admits_more() {
-            push_header(&mut self.tail, b'$', bytes.as_ref().len());
-            self.raw(bytes.as_ref());
-            self.raw(b"\r\n");
+        let bytes = bytes.as_ref();
+        if !self.admits_more() {
+            return;
         }
+        if bytes.len() >= SHARE_FROM_BYTES {
+            return self.set_apart(bytes);
+        }
+        push_header(&mut self.tail, b'$', bytes.len());
+        self.raw(bytes);
+        self.raw(b"\r\n");
+    }
+
+    /// In the tail, a long string would be copied again each time that grew.
+    #[cold]
+    fn set_apart(&mut self, bytes: &[u8]) {
+        self.share(bytes.len(), &Arc::new(Object::Bytes(bytes.to_vec())));
     }
 
     #[inline]

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::client::Client;
+use super::input::Input;
 use super::limits::{self, Load, Verdict, Watchdog};
 use super::output::Output;
 use super::persistence::replies;
@@ -29,27 +30,6 @@ pub(super) enum Next {
     Respond,
     At(Instant),
     Close,
-}
-
-/// Requests that have arrived and not been run.
-#[derive(Default)]
-struct Input {
-    bytes: Vec<u8>,
-    start: usize,
-}
-
-impl Input {
-    fn pending(&self) -> &[u8] {
-        &self.bytes[self.start..]
-    }
-
-    /// Moving the rest only once half is consumed keeps a long backlog linear.
-    fn consume(&mut self, count: usize) {
-        self.start += count;
-        if self.start * 2 >= self.bytes.len() {
-            *self = Input { bytes: self.pending().to_vec(), start: 0 };
-        }
-    }
 }
 
 pub(super) struct Connection {
@@ -105,6 +85,7 @@ impl Connection {
             return self.respond(worker, stop, received, reply);
         }
         // Reading comes first, so that a message published before a request was sent precedes its reply.
+        let in_place = self.input.is_long();
         let received = if self.readable { self.receive(&mut buffers.input)? } else { 0 };
         if self.session.client.take_wake_up() | std::mem::take(&mut self.missed_wake_up) {
             self.session.client.drain_pushes(reply);
@@ -118,7 +99,8 @@ impl Connection {
         let pause_bytes = limits::output_pause_bytes(worker, &self.session);
         let appender = &worker.server.persistence.appender;
         let turn = appender.begin_turn();
-        let stop = self.run(worker, &buffers.input[..received], reply, pause_bytes);
+        let stop =
+            self.run(worker, if in_place { &[] } else { &buffers.input[..received] }, reply, pause_bytes);
         self.receipt = appender.end_turn(turn).filter(|receipt| receipt.wrote || reply.len() > 0);
         self.update_profile(received);
         if let Some(replies) =
@@ -181,7 +163,13 @@ impl Connection {
     }
 
     fn receive(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        match self.stream.read(buffer) {
+        let (stream, in_place) = (&self.stream, self.input.is_long());
+        let read = if in_place {
+            self.input.fill(buffer.len(), |room| stream.read(room))
+        } else {
+            stream.read(buffer)
+        };
+        match read {
             Ok(count) => {
                 self.at_end = count == 0;
                 self.readable = count == buffer.len() || self.hung_up && count > 0;
@@ -204,10 +192,10 @@ impl Connection {
             Pipeline { worker, session: &mut self.session, parser: &mut self.parser, reply, output_room };
         if self.input.pending().is_empty() {
             let (consumed, stop) = pipeline.run(received);
-            self.input.bytes.extend_from_slice(&received[consumed..]);
+            self.input.append(&received[consumed..]);
             stop
         } else {
-            self.input.bytes.extend_from_slice(received);
+            self.input.append(received);
             let (consumed, stop) = pipeline.run(self.input.pending());
             self.input.consume(consumed);
             stop

@@ -16,6 +16,7 @@ mod dispatch;
 mod feed;
 mod flags;
 mod info;
+mod input;
 mod limits;
 mod listen;
 mod metrics;
