@@ -63,6 +63,21 @@ pub(crate) fn prefetch_address(address: usize) {
     let _ = address;
 }
 
+/// Equality without a call to `memcmp` for the lengths that most keys have.
+#[inline(always)]
+pub(crate) fn same_bytes(a: &[u8], b: &[u8]) -> bool {
+    fn same_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
+        a.first_chunk::<N>() == b.first_chunk::<N>() && a.last_chunk::<N>() == b.last_chunk::<N>()
+    }
+    a.len() == b.len()
+        && match a.len() {
+            4..8 => same_ends::<4>(a, b),
+            8..=16 => same_ends::<8>(a, b),
+            17..=32 => same_ends::<16>(a, b),
+            _ => a == b,
+        }
+}
+
 /// A mask with bit `i` set where `bytes[i] == wanted`.
 #[inline(always)]
 pub(crate) fn matching_bytes(bytes: [u8; 16], wanted: u8) -> u32 {

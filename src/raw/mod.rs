@@ -6,5 +6,5 @@
 mod cpu;
 mod pages;
 
-pub(crate) use cpu::{Lines, matching_bytes, prefetch, prefetch_address, prefetch_bytes};
+pub(crate) use cpu::{Lines, matching_bytes, prefetch, prefetch_address, prefetch_bytes, same_bytes};
 pub(crate) use pages::{PAGE_BYTES, Page, idle_page_bytes, release_idle_pages};

@@ -9,6 +9,8 @@
 
 use std::ops::Range;
 
+use crate::raw::same_bytes;
+
 /// The length byte of an item that is framed by its length.
 const LONG: u8 = u8::MAX;
 const WORD: usize = size_of::<u32>();
@@ -91,8 +93,7 @@ impl Packed {
         for index in 0..rest.len() {
             let item = rest.next()?;
             if index == candidate {
-                // Names tend to share a prefix, so the last byte rules out most without a call.
-                if item.len() == wanted.len() && item.last() == wanted.last() && item == wanted {
+                if same_bytes(item, wanted) {
                     return Some((index, rest));
                 }
                 candidate += stride;
@@ -126,24 +127,34 @@ impl Packed {
         }
         let (old_bytes, lengths_at) = (old.byte_range(range.clone()), old.items.len());
         let new_bytes: usize = items.iter().map(|item| stored_size(item)).sum();
-        let size = lengths_at - old_bytes.len() + new_bytes + count + WORD;
+        let (old_size, size) = (self.0.len(), lengths_at - old_bytes.len() + new_bytes + count + WORD);
         if size > self.0.capacity() {
             // Doubling would waste too much of a collection that is meant to be small.
-            self.0.reserve_exact(size + size / 8 - self.0.len());
+            self.0.reserve_exact(size + size / 8 - old_size);
         }
-        if self.is_empty() {
-            self.0.extend_from_slice(&[0; WORD]);
-        }
+        self.0.resize(old_size.max(size), 0);
 
-        let lengths = self.resize_gap(lengths_at + range.start..lengths_at + range.end, items.len());
-        for (length, item) in lengths.iter_mut().zip(items) {
-            *length = u8::try_from(item.len()).unwrap_or(LONG);
+        // Two stretches stay: from the replaced items to their lengths, and the lengths after those.
+        let middle = old_bytes.end..lengths_at + range.start;
+        let last = lengths_at + range.end..old_size.saturating_sub(WORD);
+        let middle_at = old_bytes.start + new_bytes;
+        let new_lengths = middle_at + middle.len()..size - WORD - last.len();
+        let mut moves = [(middle, middle_at), (last, new_lengths.end)];
+        if moves[0].1 > moves[0].0.start {
+            moves.reverse();
         }
-        let mut gap = self.resize_gap(old_bytes, new_bytes);
-        for item in items {
-            let (place, rest) = gap.split_at_mut(stored_size(item));
-            store(item, place);
-            gap = rest;
+        for (stretch, to) in moves {
+            if stretch.start != to && !stretch.is_empty() {
+                self.0.copy_within(stretch, to);
+            }
+        }
+        self.0.truncate(size);
+
+        let mut at = old_bytes.start;
+        for (length_at, item) in new_lengths.zip(items) {
+            self.0[length_at] = u8::try_from(item.len()).unwrap_or(LONG);
+            store(item, &mut self.0[at..][..stored_size(item)]);
+            at += stored_size(item);
         }
         self.0[size - WORD..].copy_from_slice(&word(count));
     }
@@ -153,19 +164,6 @@ impl Packed {
         let tail = self.range(index..self.len()).collect();
         self.remove(index..self.len());
         tail
-    }
-
-    /// Makes `gap` `size` bytes long by moving what follows it, and returns it to be filled.
-    #[inline]
-    fn resize_gap(&mut self, gap: Range<usize>, size: usize) -> &mut [u8] {
-        if size != gap.len() {
-            let old_len = self.0.len();
-            let new_len = old_len - gap.len() + size;
-            self.0.resize(old_len.max(new_len), 0);
-            self.0.copy_within(gap.end..old_len, gap.start + size);
-            self.0.truncate(new_len);
-        }
-        &mut self.0[gap.start..gap.start + size]
     }
 }
 

@@ -5,9 +5,13 @@
 //! Buckets are chains that split and merge one at a time (linear hashing) and storage is paged, so no
 //! operation pauses in proportion to the size, and memory returns as a sweep empties the table.
 
-use std::hash::{BuildHasher, Hasher, RandomState};
+use std::hash::{BuildHasher, RandomState};
 use std::ops::{Index, IndexMut, Range};
 use std::sync::LazyLock;
+
+use siphasher::sip::SipHasher13;
+
+use crate::raw::{prefetch, same_bytes};
 
 const END_OF_CHAIN: u32 = u32::MAX;
 const PAGE_ITEMS: usize = 1024;
@@ -15,10 +19,8 @@ const INLINE_BYTES: usize = 21;
 
 /// Clients choose the keys, so the hash is keyed.
 fn hash_of(key: &[u8]) -> u32 {
-    static KEYED: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-    let mut hasher = KEYED.build_hasher();
-    hasher.write(key);
-    hasher.finish() as u32
+    static SECRET: LazyLock<[u64; 2]> = LazyLock::new(|| [(); 2].map(|()| RandomState::new().hash_one(0)));
+    SipHasher13::new_with_keys(SECRET[0], SECRET[1]).hash(key) as u32
 }
 
 /// A key and a value end to end, with no allocation when they are short.
@@ -133,6 +135,11 @@ struct Slot<Extra> {
     extra: Extra,
 }
 
+/// Where a key that is missing would go.
+pub(super) struct Vacancy {
+    hash: u32,
+}
+
 /// Pairs with distinct keys, each with an `Extra`.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Table<Extra> {
@@ -169,16 +176,28 @@ impl<Extra> Table<Extra> {
 
     #[inline]
     pub(super) fn position(&self, key: &[u8]) -> Option<usize> {
-        self.find(hash_of(key), key)
+        self.search(key).ok()
+    }
+
+    #[inline]
+    pub(super) fn search(&self, key: &[u8]) -> Result<usize, Vacancy> {
+        let hash = hash_of(key);
+        self.find(hash, key).ok_or(Vacancy { hash })
     }
 
     /// Sets a key's value, and gives its position and whether it is new. Only a new key takes `extra`.
     pub(super) fn insert(&mut self, key: &[u8], value: &[u8], extra: Extra) -> (usize, bool) {
-        let hash = hash_of(key);
-        if let Some(position) = self.find(hash, key) {
-            self.set_value(position, key, value);
-            return (position, false);
+        match self.search(key) {
+            Ok(position) => {
+                self.set_value(position, key, value);
+                (position, false)
+            }
+            Err(vacancy) => (self.add(vacancy, key, value, extra), true),
         }
+    }
+
+    /// Adds the key that a search did not find, and gives its position.
+    pub(super) fn add(&mut self, Vacancy { hash }: Vacancy, key: &[u8], value: &[u8], extra: Extra) -> usize {
         let position = self.len();
         assert!(position < END_OF_CHAIN as usize, "a collection is limited to 2^32 - 1 elements");
         if position == self.heads.len {
@@ -188,7 +207,15 @@ impl<Extra> Table<Extra> {
         self.boxed_bytes += pair.heap_bytes();
         self.slots.push(Slot { hash, next: END_OF_CHAIN, pair, extra });
         self.link(position);
-        (position, true)
+        position
+    }
+
+    /// Starts loading what [`Table::swap_remove`] will need, for a caller with other work to do first.
+    #[inline]
+    pub(super) fn prepare_removal(&self, position: usize) {
+        for position in [position, self.len() - 1] {
+            prefetch(&self.heads[self.bucket(self.slots[position].hash)]);
+        }
     }
 
     /// Removes the slot at a position, which the last slot then takes.
@@ -224,7 +251,7 @@ impl<Extra> Table<Extra> {
         let mut position = self.heads[self.bucket(hash)];
         while position != END_OF_CHAIN {
             let slot = &self.slots[position as usize];
-            if slot.hash == hash && slot.pair.split().0 == key {
+            if slot.hash == hash && same_bytes(slot.pair.split().0, key) {
                 return Some(position as usize);
             }
             position = slot.next;
@@ -258,6 +285,11 @@ impl<Extra> Table<Extra> {
         if let Some(top_bit) = added.checked_ilog2() {
             let chain = std::mem::replace(&mut self.heads[added - (1 << top_bit)], END_OF_CHAIN);
             self.relink(chain);
+            // Buckets split in order, so the next split's first slot is known already.
+            let next = self.heads[added + 1 - (1 << (added + 1).ilog2())];
+            if next != END_OF_CHAIN {
+                prefetch(&self.slots[next as usize]);
+            }
         }
     }
 

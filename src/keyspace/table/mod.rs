@@ -38,7 +38,7 @@ use segment::Segment;
 pub(crate) use signposts::Signposts;
 
 use super::{Deadline, Key, KeyHasher};
-use crate::raw::{Lines, prefetch};
+use crate::raw::{Lines, prefetch, same_bytes};
 use crate::value::{Kind, Object};
 
 /// Where an entry is. It holds until the table next gains a key, is tidied, or loses this entry.
@@ -464,18 +464,4 @@ fn lay_out<'a>(key: &[u8], payload: Payload<'a>) -> (Class, Payload<'a>) {
     };
     let inline_key = if key.len() < LONG_KEY { key.len() } else { 0 };
     (Class::fitting(PREFIX_BYTES + inline_key, true), Payload::Object(object))
-}
-
-/// Equality without a call to `memcmp` for the lengths that most keys have.
-#[inline(always)]
-fn same_bytes(a: &[u8], b: &[u8]) -> bool {
-    fn same_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
-        a.first_chunk::<N>() == b.first_chunk::<N>() && a.last_chunk::<N>() == b.last_chunk::<N>()
-    }
-    a.len() == b.len()
-        && match a.len() {
-            8..=16 => same_ends::<8>(a, b),
-            17..=32 => same_ends::<16>(a, b),
-            _ => a == b,
-        }
 }

@@ -63,16 +63,16 @@ impl Large {
         member: &[u8],
         decide: impl FnOnce(Option<f64>) -> Option<f64>,
     ) -> Option<f64> {
-        let found = self.table.position(member);
-        let old = found.map(|index| *self.table.extra(index));
+        let found = self.table.search(member);
+        let old = found.as_ref().ok().map(|&index| *self.table.extra(index));
         let Some(score) = decide(old) else { return old };
         let index = match found {
-            Some(index) => {
+            Ok(index) => {
                 self.order.remove(precedes(&self.table, index));
                 *self.table.extra_mut(index) = score;
                 index
             }
-            None => self.table.insert(member, b"", score).0,
+            Err(vacancy) => self.table.add(vacancy, member, b"", score),
         };
         self.order.insert(Item { score, index: index as u32 }, precedes(&self.table, index));
         old
@@ -94,6 +94,7 @@ impl Large {
     }
 
     fn remove_index(&mut self, index: usize) {
+        self.table.prepare_removal(index);
         self.order.remove(precedes(&self.table, index));
         let last = self.len() - 1;
         if index != last {
@@ -111,14 +112,16 @@ fn scored_at(table: &Table, index: usize) -> Scored<'_> {
 /// Tells whether an item comes before the table's member at `index`.
 #[inline]
 fn precedes(table: &Table, index: usize) -> impl Fn(Item) -> bool + Copy {
-    let (member, score) = scored_at(table, index);
+    let score = *table.extra(index);
     move |item| {
-        if item.score == score {
-            item.index as usize != index && scored_at(table, item.index as usize).0 < member
-        } else {
-            item.score < score
-        }
+        if item.score == score { wins_tie(table, item.index as usize, index) } else { item.score < score }
     }
+}
+
+/// Not inlined, so that the comparison of scores is.
+#[inline(never)]
+fn wins_tie(table: &Table, index: usize, other: usize) -> bool {
+    index != other && table.pair(index).0 < table.pair(other).0
 }
 
 impl<'a> FromIterator<Scored<'a>> for Large {

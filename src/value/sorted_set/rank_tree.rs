@@ -7,6 +7,8 @@
 use std::mem;
 use std::ops::Range;
 
+use crate::raw::prefetch;
+
 /// The most items in a leaf, or children in a branch. Tests use a small one to get deep trees.
 const WIDTH: usize = if cfg!(test) { 8 } else { 48 };
 
@@ -47,7 +49,7 @@ impl RankTree {
         let (mut node, mut count) = (&self.0, 0);
         loop {
             match node {
-                Node::Leaf(items) => return count + items.partition_point(|&item| before(item)),
+                Node::Leaf(items) => return count + search(items, |&item| before(item)),
                 Node::Branch(children) => {
                     let at = child_for(children, before);
                     count += total(&children[..at]) as usize;
@@ -89,7 +91,15 @@ impl RankTree {
 /// The child that holds the first item that is not `before`, or else the last child.
 #[inline]
 fn child_for(children: &[Child], before: impl Fn(Item) -> bool) -> usize {
-    children[..children.len() - 1].partition_point(|child| before(child.last))
+    search(&children[..children.len() - 1], |child| before(child.last))
+}
+
+/// Asks for the whole node at once, since a binary search would wait for one cache line after another.
+#[inline]
+fn search<T>(entries: &[T], before: impl Fn(&T) -> bool) -> usize {
+    const LINE_BYTES: usize = 64;
+    entries.iter().step_by(LINE_BYTES / size_of::<T>()).for_each(prefetch);
+    entries.partition_point(before)
 }
 
 fn total(children: &[Child]) -> u32 {
@@ -162,7 +172,7 @@ impl Node {
     fn insert(&mut self, item: Item, before: impl Fn(Item) -> bool + Copy) -> Option<Node> {
         match self {
             Node::Leaf(items) => {
-                let at = items.partition_point(|&other| before(other));
+                let at = search(items, |&other| before(other));
                 insert_splitting(items, at, item).map(Node::Leaf)
             }
             Node::Branch(children) => {
@@ -179,7 +189,7 @@ impl Node {
     fn remove(&mut self, before: impl Fn(Item) -> bool + Copy) {
         match self {
             Node::Leaf(items) => {
-                items.remove(items.partition_point(|&item| before(item)));
+                items.remove(search(items, |&item| before(item)));
             }
             Node::Branch(children) => {
                 let at = child_for(children, before);
@@ -201,7 +211,7 @@ impl Node {
     fn reindex(&mut self, before: impl Fn(Item) -> bool + Copy, index: u32) {
         match self {
             Node::Leaf(items) => {
-                let at = items.partition_point(|&item| before(item));
+                let at = search(items, |&item| before(item));
                 items[at].index = index;
             }
             Node::Branch(children) => {
