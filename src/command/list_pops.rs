@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::args::{at_least, multi_pop_options, timeout_seconds};
 use super::lists::push_event;
 use super::{Call, Family, Handler, Keys, Outcome, Refusal, commands, is};
@@ -129,7 +131,9 @@ fn blmpop(call: &mut Call, reply: &mut Reply) -> Outcome {
 
 /// Returns whether there was an element to move.
 fn lmove(call: &mut Call, reply: &mut Reply, (from, to): (End, End)) -> Outcome<bool> {
-    let outermost = |list: &List| list.get(list.span(from, 1).start).map(|element| element.to_vec());
+    let outermost = |list: &List| {
+        list.get(list.span(from, 1).start).map(|element| SmallVec::<[u8; 64]>::from_slice(&element))
+    };
     // The push comes first, so that rotating a list of one keeps its key and deadline.
     let push = |list: &mut List, edit: &mut Edit, element: &[u8]| {
         list.push(to, element);

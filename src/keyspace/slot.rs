@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use super::changes::Scope;
 use super::owned::copy_with_room;
 use super::shard::Ledger;
-use super::table::{Place, Table};
+use super::table::{MAX_ENTRY_BYTES, Place, Table};
 use super::{DbIndex, Deadline, Entry, Event, EventClass, Key, OwnedValue, Payload, UnixMs};
 use crate::error::{Error, Result};
 use crate::value::{Collection, Kind, Object};
@@ -212,7 +212,9 @@ impl<'t, 'e> Slot<'t, 'e> {
             None => {
                 let mut bytes = copy_with_room(current);
                 let result = change(&mut bytes, &mut edit);
-                if edit.changed {
+                if edit.changed && bytes.len() <= MAX_ENTRY_BYTES {
+                    self.store(Kind::String, Payload::Bytes(&bytes), self.deadline());
+                } else if edit.changed {
                     self.store(Kind::String, OwnedValue::from_string(bytes).payload(), self.deadline());
                 }
                 result

@@ -210,12 +210,18 @@ impl<Extra> Table<Extra> {
         position
     }
 
-    /// Starts loading what [`Table::swap_remove`] will need, for a caller with other work to do first.
     #[inline]
-    pub(super) fn prepare_removal(&self, position: usize) {
-        for position in [position, self.len() - 1] {
-            prefetch(&self.heads[self.bucket(self.slots[position].hash)]);
-        }
+    pub(super) fn prefetch_slot(&self, position: usize) {
+        let slot = &self.slots[position];
+        prefetch(&slot.hash);
+        prefetch(&slot.extra);
+        prefetch(&slot.pair);
+    }
+
+    /// Starts loading the link to a slot, which removing or moving the slot will need.
+    #[inline]
+    pub(super) fn prefetch_link(&self, position: usize) {
+        prefetch(&self.heads[self.bucket(self.slots[position].hash)]);
     }
 
     /// Removes the slot at a position, which the last slot then takes.
@@ -288,7 +294,7 @@ impl<Extra> Table<Extra> {
             // Buckets split in order, so the next split's first slot is known already.
             let next = self.heads[added + 1 - (1 << (added + 1).ilog2())];
             if next != END_OF_CHAIN {
-                prefetch(&self.slots[next as usize]);
+                self.prefetch_slot(next as usize);
             }
         }
     }

@@ -54,7 +54,7 @@ pub(crate) fn start_if_empty(counter: &mut Vec<u8>) {
         counter.extend_from_slice(MAGIC);
         counter.resize(HEADER_BYTES, 0);
         (counter[ENCODING_AT], counter[HEADER_BYTES - 1]) = (SPARSE, STALE);
-        sparse::push_run(counter, 0, REGISTERS);
+        sparse::write_run(0, REGISTERS, |code| counter.push(code));
     }
 }
 

@@ -43,12 +43,13 @@ fn value_code(value: u8, len: usize) -> u8 {
     0x80 | (value - 1) << 2 | (len - 1) as u8
 }
 
-pub(super) fn push_run(codes: &mut impl Extend<u8>, value: u8, len: usize) {
+#[inline]
+pub(super) fn write_run(value: u8, len: usize, mut put: impl FnMut(u8)) {
     match (value, len) {
         (_, 0) => {}
-        (1.., _) => codes.extend([value_code(value, len)]),
-        (0, ..=MAX_SHORT_ZERO_RUN) => codes.extend([len as u8 - 1]),
-        (0, _) => codes.extend((0x4000 | (len as u16 - 1)).to_be_bytes()),
+        (1.., _) => put(value_code(value, len)),
+        (0, ..=MAX_SHORT_ZERO_RUN) => put(len as u8 - 1),
+        (0, _) => (0x4000 | (len as u16 - 1)).to_be_bytes().into_iter().for_each(put),
     }
 }
 
@@ -107,13 +108,18 @@ pub(super) fn raise(counter: &mut Vec<u8>, Observation { index, value }: Observa
         return Ok(true);
     }
     let mut codes = SmallVec::<[u8; 5]>::new();
-    push_run(&mut codes, found.value, index - found.registers.start);
-    push_run(&mut codes, value, 1);
-    push_run(&mut codes, found.value, found.registers.end - index - 1);
+    write_run(found.value, index - found.registers.start, |code| codes.push(code));
+    write_run(value, 1, |code| codes.push(code));
+    write_run(found.value, found.registers.end - index - 1, |code| codes.push(code));
     if codes.len() > found.code.len() && counter.len() + codes.len() - found.code.len() > MAX_BYTES {
         return Ok(false);
     }
-    counter.splice(HEADER_BYTES + found.code.start..HEADER_BYTES + found.code.end, codes);
+    let (start, rest) = (HEADER_BYTES + found.code.start, HEADER_BYTES + found.code.end..counter.len());
+    let new_len = start + codes.len() + rest.len();
+    counter.resize(new_len.max(rest.end), 0);
+    counter.copy_within(rest, start + codes.len());
+    counter[start..start + codes.len()].copy_from_slice(&codes);
+    counter.truncate(new_len);
     join_runs(counter, HEADER_BYTES + found.previous_code_at);
     Ok(true)
 }

@@ -11,6 +11,9 @@ use super::rank_tree::{self, Item, RankTree};
 
 type Table = crate::value::table::Table<f64>;
 
+/// A smaller set is not worth an extra search of the tree.
+const PREFETCH_FROM_MEMBERS: usize = if cfg!(test) { 8 } else { 16_000 };
+
 #[derive(Clone, Default)]
 pub(super) struct Large {
     table: Table,
@@ -87,20 +90,29 @@ impl Large {
             *self = Large::default();
             return;
         }
-        for rank in ranks.rev() {
-            let item = self.order.range(rank..rank + 1).next().expect("the range holds one member");
-            self.remove_index(item.index as usize);
-        }
+        // Pops come in runs, so the next to go is most often a neighbour of these.
+        let neighbour = ranks.start.checked_sub(1).unwrap_or(ranks.end);
+        self.table.prefetch_slot(self.index_at(neighbour));
+        ranks.rev().for_each(|rank| self.remove_index(self.index_at(rank)));
+    }
+
+    fn index_at(&self, rank: usize) -> usize {
+        self.order.range(rank..rank + 1).next().expect("the rank is in the set").index as usize
     }
 
     fn remove_index(&mut self, index: usize) {
-        self.table.prepare_removal(index);
+        self.table.prefetch_link(index);
         self.order.remove(precedes(&self.table, index));
         let last = self.len() - 1;
         if index != last {
             self.order.reindex(precedes(&self.table, last), index as u32);
         }
         self.table.swap_remove(index);
+        // Whichever member goes next, the one that is now last will move into its place.
+        if let Some(last) = last.checked_sub(1).filter(|&last| last >= PREFETCH_FROM_MEMBERS) {
+            self.table.prefetch_link(last);
+            self.order.prefetch_leaf(precedes(&self.table, last));
+        }
     }
 }
 

@@ -59,6 +59,17 @@ impl RankTree {
         }
     }
 
+    /// Starts loading the leaf where a search would end.
+    pub(super) fn prefetch_leaf(&self, before: impl Fn(Item) -> bool + Copy) {
+        let mut node = &self.0;
+        loop {
+            match node {
+                Node::Leaf(items) => return prefetch_all(items),
+                Node::Branch(children) => node = &children[child_for(children, before)].node,
+            }
+        }
+    }
+
     /// Puts `item` after those that are `before` it.
     pub(super) fn insert(&mut self, item: Item, before: impl Fn(Item) -> bool + Copy) {
         if let Some(upper) = self.0.insert(item, before) {
@@ -91,15 +102,25 @@ impl RankTree {
 /// The child that holds the first item that is not `before`, or else the last child.
 #[inline]
 fn child_for(children: &[Child], before: impl Fn(Item) -> bool) -> usize {
-    search(&children[..children.len() - 1], |child| before(child.last))
+    // Pops and rising scores stay at the ends.
+    match children {
+        [first, ..] if !before(first.last) => 0,
+        [.., next_to_last, _] if before(next_to_last.last) => children.len() - 1,
+        _ => search(&children[..children.len() - 1], |child| before(child.last)),
+    }
 }
 
 /// Asks for the whole node at once, since a binary search would wait for one cache line after another.
 #[inline]
 fn search<T>(entries: &[T], before: impl Fn(&T) -> bool) -> usize {
-    const LINE_BYTES: usize = 64;
-    entries.iter().step_by(LINE_BYTES / size_of::<T>()).for_each(prefetch);
+    prefetch_all(entries);
     entries.partition_point(before)
+}
+
+#[inline]
+fn prefetch_all<T>(entries: &[T]) {
+    const LINE_BYTES: usize = 64;
+    entries.iter().step_by(LINE_BYTES / size_of::<T>()).chain(entries.last()).for_each(prefetch);
 }
 
 fn total(children: &[Child]) -> u32 {
