@@ -1,6 +1,7 @@
 //! WATCH: which clients care about which keys, and whether any has changed since.
 //!
-//! A watch is added and judged under its key's lock, so no change falls between the two unseen.
+//! A watch is added and judged under its key's lock, so no change falls between the two unseen. Expiry is judged by
+//! what can be seen at those two instants, since the removal may come much later.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,12 +10,13 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use super::registry::Registry;
 use super::session::Session;
 use crate::keyspace::{Change, Claim, DbIndex, Event, EventClass, Txn};
+use crate::value::Hash;
 
 #[derive(Clone)]
 struct Watch {
     shard: usize,
-    /// Whether the key was alive when it was watched.
-    existed: bool,
+    /// As it was when it was watched.
+    life: Life,
     broken: Arc<AtomicBool>,
 }
 
@@ -37,13 +39,18 @@ impl Watched {
     /// Looks each key up, so that one that has died counts whether or not it has been swept.
     pub(super) fn is_intact(&self, txn: &mut Txn) -> bool {
         let is_as_it_was =
-            |((db, key), watch): (&(DbIndex, Box<[u8]>), &Watch)| exists(txn, *db, key) == watch.existed;
+            |((db, key), watch): (&(DbIndex, Box<[u8]>), &Watch)| life(txn, *db, key) == watch.life;
         self.keys.iter().all(is_as_it_was) && !self.broken.load(SeqCst)
     }
 }
 
-fn exists(txn: &mut Txn, db: DbIndex, key: &[u8]) -> bool {
-    txn.peek(db, txn.engine().key(key)).is_some()
+/// `None` for a key that is missing or dead. Otherwise the number of its live fields, if it is a hash.
+type Life = Option<usize>;
+
+fn life(txn: &mut Txn, db: DbIndex, key: &[u8]) -> Life {
+    let now = txn.field_time();
+    let entry = txn.peek(db, txn.engine().key(key))?;
+    Some(entry.collection::<Hash>().map_or(0, |hash| hash.live(now).len()))
 }
 
 /// Each key's watches, by database and client.
@@ -61,9 +68,8 @@ impl Watches {
     pub(super) fn watch(&self, session: &mut Session, txn: &mut Txn, key: &[u8]) {
         let Session { db, client, watched, .. } = session;
         watched.keys.entry((*db, key.into())).or_insert_with(|| {
-            let hashed = txn.engine().key(key);
-            let (shard, existed) = (txn.engine().shard_of(hashed.hash), txn.peek(*db, hashed).is_some());
-            let watch = Watch { shard, existed, broken: Arc::clone(&watched.broken) };
+            let shard = txn.engine().shard_of(txn.engine().key(key).hash);
+            let watch = Watch { shard, life: life(txn, *db, key), broken: Arc::clone(&watched.broken) };
             self.0.edit(shard, |keys| {
                 keys.entry(key.into()).or_default().insert((*db, client.id), watch.clone())
             });
@@ -84,12 +90,14 @@ impl Watches {
 
     #[inline]
     pub(super) fn changed(&self, change: &Change) {
+        if change.event.class == EventClass::ExpiredField {
+            return;
+        }
         self.0.find(change.shard, |keys| {
             // A replica or a paused server may only now remove a key that was already dead when watched.
-            let is_removal = change.event == Event::DEL
-                || matches!(change.event.class, EventClass::Expired | EventClass::ExpiredField);
+            let is_removal = [Event::EXPIRED, Event::DEL].contains(&change.event);
             let watches = keys.get(change.key)?.range((change.db, 0)..(change.db + 1, 0));
-            for (_, watch) in watches.filter(|(_, watch)| watch.existed || !is_removal) {
+            for (_, watch) in watches.filter(|(_, watch)| watch.life.is_some() || !is_removal) {
                 watch.broken.store(true, SeqCst);
             }
             Some(())
@@ -104,7 +112,7 @@ impl Watches {
             affected.extend(watches.map(|(&(db, _), watch)| (db, key.to_vec(), watch.clone())));
         });
         for (db, key, watch) in affected {
-            if watch.existed || exists(txn, db, &key) {
+            if watch.life.is_some() || life(txn, db, &key).is_some() {
                 watch.broken.store(true, SeqCst);
             }
         }

@@ -136,3 +136,23 @@ fn optimistic_increments_from_many_threads_are_never_lost() {
     });
     server.client().check("GET n", "400");
 }
+
+#[test]
+fn a_field_aborts_a_watch_if_it_dies_after_it_whenever_it_is_removed() {
+    let fields: String = (0..100).map(|number| format!(" {number} v")).collect();
+    for holding in ["DEBUG SET-ACTIVE-EXPIRE 0", "CLIENT PAUSE 60000 WRITE"] {
+        let server = server();
+        let [mut writer, mut early, mut late] = [(); 3].map(|()| server.client());
+        writer.check("HSET h alive v", 1);
+        let replies = exec(&mut writer, &[&format!("HSETEX h PX 300 FIELDS 100{fields}"), holding]);
+        assert!(replies.is(&array![1, "OK"]));
+        early.ok("WATCH h");
+        let was_in_time = early.run("HLEN h").int() == 101;
+        writer.await_reply("HLEN h", 1);
+        late.ok("WATCH h");
+        assert!(exec(&mut early, &["HLEN h"]).is_nil() || !was_in_time, "{holding}");
+        writer.pipeline(["CLIENT UNPAUSE", "DEBUG SET-ACTIVE-EXPIRE 1"]);
+        writer.await_info("expired_fields", 100);
+        assert!(exec(&mut late, &["HLEN h"]).is(&[1].into()), "{holding}");
+    }
+}
