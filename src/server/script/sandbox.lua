@@ -119,7 +119,7 @@ do
 
   function string.gsub(text, pattern, with, most)
     if type(with) ~= "function" and type(with) ~= "table" then return gsub(text, pattern, with, most) end
-    gsub(text, pattern, "", 0) -- This only checks the arguments.
+    gsub(text, pattern, "", tonumber(most or 0) and 0 or most) -- This only checks the arguments.
     text, most = tostring(text), tonumber(most) or INT_MAX
     if sub(pattern, 1, 1) == "^" and most > 1 then most = 1 end
     local pieces, copied, from, count = {}, 0, 1, 0
