@@ -16,6 +16,8 @@ use crate::resp::{Limits, Parsed, Parser, Reply};
 use crate::text::parse_u64;
 
 const READ_BYTES: usize = 1 << 20;
+/// They change no key. A transaction's messages are logged for replicas, and Redis 6 logs the others.
+const HARMLESS: [&str; 4] = ["publish", "spublish", "script", "ping"];
 
 /// What follows a file's last whole transaction.
 pub(super) struct Torn {
@@ -118,12 +120,7 @@ impl Replayer<'_> {
                 ))?;
                 Ok(())
             }
-            // Redis 6 logs these, and they change no key.
-            (None, [command, ..])
-                if ["script", "publish", "ping"].iter().any(|harmless| is(command, harmless)) =>
-            {
-                Ok(())
-            }
+            (None, [command, ..]) if HARMLESS.iter().any(|harmless| is(command, harmless)) => Ok(()),
             (None, _) => {
                 Err(format!("it holds the command '{}', which Ebbtide does not support in this form", name()))
             }

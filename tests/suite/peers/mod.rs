@@ -2,6 +2,7 @@
 
 mod applications;
 pub mod differential;
+mod effects;
 mod expiry_feed;
 mod files;
 mod harness;

@@ -77,15 +77,20 @@ pub type Description = BTreeMap<String, String>;
 
 pub fn describe(client: &mut Client, detail: Detail) -> Description {
     let mut description = Description::new();
-    for db in [9, 0] {
+    for db in [9, 1, 0] {
         client.ok(&format!("SELECT {db}"));
-        for key in client.run("KEYS *").sorted() {
-            let deadline = client.run(&format!("PEXPIRETIME {key}"));
-            description
-                .insert(format!("{db} {key}"), format!("{} {deadline:?}", value(client, &key, detail)));
+        for key in client.run("KEYS *").items().iter().map(Reply::bytes) {
+            let deadline = ask(client, "PEXPIRETIME %", key);
+            let facts = format!("{} {deadline:?}", value(client, key, detail));
+            description.insert(format!("{db} {}", key.escape_ascii()), facts);
         }
     }
     description
+}
+
+/// Sends a command line in which `%` stands for `key`.
+fn ask(client: &mut Client, line: &str, key: &[u8]) -> Reply {
+    client.call(&Vec::from_iter(line.split(' ').map(|word| if word == "%" { key } else { word.as_bytes() })))
 }
 
 #[track_caller]
@@ -94,32 +99,36 @@ pub fn assert_same(found: &Description, expected: &Description) {
     found.iter().for_each(|(key, value)| assert_eq!(value, &expected[key], "{key}"));
 }
 
-fn value(client: &mut Client, key: &str, detail: Detail) -> String {
-    match client.run(&format!("TYPE {key}")).text().as_str() {
-        "string" if key == "counter" => format!("{:?}", client.run("PFCOUNT counter")),
-        "string" => client.run(&format!("GET {key}")).text(),
-        "list" => format!("{:?}", client.run(&format!("LRANGE {key} 0 -1"))),
-        "set" => format!("{:?}", client.run(&format!("SMEMBERS {key}")).sorted()),
+fn value(client: &mut Client, key: &[u8], detail: Detail) -> String {
+    match ask(client, "TYPE %", key).text().as_str() {
+        "string" => match ask(client, "GET %", key).bytes() {
+            bytes if bytes.starts_with(b"HYLL") => format!("{:?}", ask(client, "PFCOUNT %", key)),
+            bytes => bytes.escape_ascii().to_string(),
+        },
+        "list" => format!("{:?}", ask(client, "LRANGE % 0 -1", key)),
+        "set" => format!("{:?}", ask(client, "SMEMBERS %", key).sorted()),
         "zset" => {
-            let scored = client.run(&format!("ZRANGE {key} 0 -1 WITHSCORES"));
-            let pair = |pair: &[Reply]| (pair[0].text(), pair[1].text().parse::<f64>().unwrap());
+            let scored = ask(client, "ZRANGE % 0 -1 WITHSCORES", key);
+            let pair = |pair: &[Reply]| (pair[0].text(), pair[1].text().parse::<f64>().unwrap() + 0.0);
             format!("{:?}", Vec::from_iter(scored.items().chunks(2).map(pair)))
         }
-        "hash" => {
-            let fields = client.run(&format!("HKEYS {key}")).sorted();
-            let values = client.run(&format!("HMGET {key} {}", fields.join(" ")));
-            let ask = format!("HPEXPIRETIME {key} FIELDS {} {}", fields.len(), fields.join(" "));
-            format!(
-                "{fields:?} {values:?} {:?}",
-                (detail == Detail::FieldDeadlines).then(|| client.run(&ask))
-            )
-        }
+        "hash" => hash(client, key, detail),
         _ => stream(client, key, detail),
     }
 }
 
-fn stream(client: &mut Client, key: &str, detail: Detail) -> String {
-    let info = client.run(&format!("XINFO STREAM {key} FULL COUNT 0"));
+fn hash(client: &mut Client, key: &[u8], detail: Detail) -> String {
+    let all = ask(client, "HGETALL %", key);
+    let fields = BTreeMap::from_iter(all.items().chunks(2).map(|pair| (pair[0].bytes(), &pair[1])));
+    let count = fields.len().to_string();
+    let mut request = vec![b"HPEXPIRETIME", key, b"FIELDS", count.as_bytes()];
+    request.extend(fields.keys());
+    let shown = Vec::from_iter(fields.iter().map(|(name, value)| (name.escape_ascii().to_string(), value)));
+    format!("{shown:?} {:?}", (detail == Detail::FieldDeadlines).then(|| client.call(&request)))
+}
+
+fn stream(client: &mut Client, key: &[u8], detail: Detail) -> String {
+    let info = ask(client, "XINFO STREAM % FULL COUNT 0", key);
     let mut facts = vec![info.field("entries"), info.field("last-generated-id")];
     let mut counters = vec![info.field("entries-added"), info.field("max-deleted-entry-id")];
     for group in info.field("groups").items() {

@@ -1,11 +1,13 @@
 //! Primaries and replicas, all of them Ebbtide. The helpers also serve the tests with real peers.
 
 mod convergence;
+pub mod effects;
 mod expiry;
 mod failures;
 mod protocol;
 mod refusals;
 mod relay;
+mod soak;
 pub mod workload;
 
 use crate::support::{Server, eventually};
