@@ -74,6 +74,12 @@ pub(crate) struct Turn {
     failures: u64,
 }
 
+#[cfg(feature = "server")]
+impl Turn {
+    /// For work that reports a write which another thread made for it.
+    pub(crate) const WROTE: Turn = Turn { own_commits: u64::MAX, failures: 0 };
+}
+
 /// What some work's results must wait for.
 #[derive(Clone, Copy)]
 pub(crate) struct Receipt {
@@ -279,7 +285,8 @@ impl Appender {
         *failure = cause;
     }
 
-    fn fail(&self, error: io::Error) -> io::Error {
+    /// Has writes refused until the log works again.
+    pub(super) fn fail(&self, error: io::Error) -> io::Error {
         let copy = io::Error::new(error.kind(), error.to_string());
         self.set_failure(Some(Arc::new(error)));
         copy
@@ -316,7 +323,7 @@ impl Appender {
     }
 
     /// Writes and syncs all that has been logged.
-    pub(super) fn sync(&self) -> io::Result<()> {
+    pub(crate) fn sync(&self) -> io::Result<()> {
         let _syncing = self.syncing.lock();
         let mut tail = self.tail.lock();
         self.write(&mut tail)?;

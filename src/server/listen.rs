@@ -4,10 +4,12 @@ use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::os::unix::net::{UnixDatagram, UnixStream};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use crossbeam_channel::Sender;
 use mio::{Events, Interest, Poll, Token, Waker};
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 
@@ -18,7 +20,6 @@ use super::stream::{Accepted, Address, SocketFile, Stream};
 use super::worker::{self, Mailbox, Message};
 use super::{access, metrics, persistence};
 use crate::config::Config;
-use crate::keyspace::Txn;
 
 const WAKER: Token = Token(usize::MAX);
 const SIGNALS: Token = Token(usize::MAX - 1);
@@ -42,11 +43,21 @@ pub(crate) fn run(config: Config) -> Result<()> {
     persistence::load(&server, announce_readiness)?;
 
     let counters = server.observed.counters.add_thread();
-    let served =
-        Acceptor { server: &server, mailboxes: &mailboxes, counters, accepted: 0 }.run(poll, &listeners);
-    mailboxes.iter().for_each(|mailbox| mailbox.send(Message::Stop));
-    threads.into_iter().map(thread::JoinHandle::join).for_each(drop);
-    drop(served?);
+    let ((asks, asked), has_stopped) = (crossbeam_channel::bounded(1), AtomicBool::new(false));
+    // A stop may have to wait for a script, and whoever can end that script must still be able to connect.
+    let stop = || {
+        let mut requests = asked.iter().filter(|()| server.is_stop_requested());
+        let _frozen = requests.find_map(|()| persistence::prepare_to_stop(&server));
+        mailboxes.iter().for_each(|mailbox| mailbox.send(Message::Stop));
+        threads.into_iter().map(thread::JoinHandle::join).for_each(drop);
+        has_stopped.store(true, SeqCst);
+        server.request_stop()
+    };
+    thread::scope(|scope| {
+        thread::Builder::new().name("ebbtide-stop".into()).spawn_scoped(scope, stop)?;
+        let acceptor = Acceptor { server: &server, mailboxes: &mailboxes, counters, accepted: 0 };
+        acceptor.run(poll, &listeners, asks, &has_stopped)
+    })?;
     persistence::load_outcome(&server)?;
     tracing::info!("Stopped");
     Ok(())
@@ -125,22 +136,24 @@ struct Acceptor<'a> {
     accepted: u64,
 }
 
-impl<'a> Acceptor<'a> {
-    /// Returns when the data is on disk, with what keeps it from changing again.
-    fn run(mut self, mut poll: Poll, listeners: &[Stream]) -> io::Result<Option<Txn<'a>>> {
+impl Acceptor<'_> {
+    /// Passes requests to stop on to `asks`, and returns when one has succeeded.
+    fn run(
+        mut self,
+        mut poll: Poll,
+        listeners: &[Stream],
+        asks: Sender<()>,
+        has_stopped: &AtomicBool,
+    ) -> io::Result<()> {
         /// After a failure such as a lack of descriptors, no new edge tells of those that still wait.
         const RETRY: Duration = Duration::from_millis(100);
         let (mut events, mut failed) = (Events::with_capacity(16), false);
         loop {
             match poll.poll(&mut events, failed.then_some(RETRY)) {
                 Err(error) if error.kind() != ErrorKind::Interrupted => return Err(error),
-                _ if self.server.is_stop_requested()
-                    || events.iter().any(|event| event.token() == SIGNALS) =>
-                {
-                    if let Some(frozen) = persistence::prepare_to_stop(self.server) {
-                        return Ok(frozen);
-                    }
-                }
+                _ if has_stopped.load(SeqCst) => return Ok(()),
+                _ if events.iter().any(|event| event.token() == SIGNALS) => self.server.request_stop()?,
+                _ if self.server.is_stop_requested() => _ = asks.try_send(()),
                 _ => {}
             }
             failed = false;

@@ -180,10 +180,6 @@ impl Worker {
         self.pass(false);
     }
 
-    pub(super) fn is_stopping(&self) -> bool {
-        self.stopping.get()
-    }
-
     fn pass(&self, may_wait: bool) {
         let mut buffers = self.spare_buffers.borrow_mut().pop().unwrap_or_else(|| {
             let (input, events) = (vec![0; READ_BYTES].into(), Events::with_capacity(1024));

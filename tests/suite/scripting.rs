@@ -248,3 +248,25 @@ fn a_runaway_script_that_has_written_yields_only_to_shutdown() {
     other.send("SHUTDOWN NOSAVE");
     assert!(server.await_exit().success());
 }
+
+#[test]
+fn sigterm_ends_a_runaway_script_or_waits_for_it_with_the_door_open() {
+    for files in [["--save", ""], ["--save", "3600 1"], ["--appendonly", "yes"]] {
+        let mut server = Server::with(&[&files[..], &["--busy-reply-threshold", "20"]].concat());
+        server.client().ok("SET kept 1");
+        let _runner = start_runaway(&server, &mut server.client(), "while true do end");
+        assert!(server.terminate().success());
+
+        server.restart();
+        let mut other = server.client();
+        let _runner = start_runaway(&server, &mut other, "redis.call('set', 'k', 1) while true do end");
+        server.signal(rustix::process::Signal::TERM);
+        // The signal has been seen by the time that the second of these is accepted.
+        (0..2).for_each(|_| server.client().fails("SCRIPT KILL", "UNKILLABLE"));
+        server.client().send("SHUTDOWN NOSAVE");
+        assert!(server.await_exit().success());
+
+        server.restart();
+        server.client().check("EXISTS k kept", i64::from(!files[1].is_empty()));
+    }
+}

@@ -17,7 +17,7 @@ use super::session::Park;
 use super::state::Server;
 use crate::command::{Flags, Outcome, Refusal};
 use crate::config::Config;
-use crate::keyspace::{Modes, Txn};
+use crate::keyspace::{Claim, Modes, Txn};
 use crate::persistence::{Storage, StorageError};
 
 /// How long clients are left in the listen queue before they are told that the server is loading.
@@ -89,27 +89,29 @@ pub(super) fn load_outcome(server: &Server) -> Result<(), StorageError> {
 
 /// Puts the data on disk, and keeps it from changing until the result is dropped. `None` if that failed and the
 /// server must carry on.
-pub(super) fn prepare_to_stop(server: &Server) -> Option<Option<Txn<'_>>> {
+pub(super) fn prepare_to_stop(server: &Server) -> Option<Txn<'_>> {
     let options = server.lifecycle.stop.lock().0;
-    match server.persistence.close(options.save) {
-        Ok(frozen) => {
-            if !options.now {
-                super::replication::see_replicas_off(server);
-            }
-            Some(frozen)
-        }
+    let closed = match server.persistence.close(options.save) {
+        Ok(frozen) => frozen,
         Err(error) if options.force => {
             tracing::error!(%error, "Stopping without all the data on disk");
-            Some(None)
+            None
         }
         Err(error) => {
             tracing::error!(%error, "Not stopping, since data would be lost; SHUTDOWN FORCE stops anyway");
             let mut stop = server.lifecycle.stop.lock();
             server.forget_stop_request();
             *stop = (StopOptions::default(), stop.1 + 1);
-            None
+            return None;
         }
+    };
+    // Even with no files, a write that is acknowledged from now on would not reach the replicas.
+    let mut frozen = closed.unwrap_or_else(|| server.engine.lock(&Claim::exclusive()));
+    frozen.wait_out_others();
+    if !options.now {
+        super::replication::see_replicas_off(server);
     }
+    Some(frozen)
 }
 
 pub(super) fn refuse_while_loading(request: &Request) -> Outcome {

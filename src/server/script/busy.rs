@@ -83,7 +83,7 @@ impl<'a> Timer<'a> {
         }
         self.worker.serve_others();
         self.is_killed = *server.scripts.overdue.lock() == Some(Overdue::Killed)
-            || self.worker.is_stopping() && !self.has_written;
+            || server.is_stop_requested() && !self.has_written;
         (self.since, self.wait) = (Tick::now(), TURN_INTERVAL);
     }
 }
@@ -118,7 +118,8 @@ pub(in crate::server) fn admit(request: &Request) -> Outcome {
     if spec.name == "shutdown" && request.args_from(1).any(|option| is(option, "nosave")) {
         // An orderly stop would have to end the script's transaction, and so log half of it.
         tracing::warn!("Stopping in the middle of a script, whose writes are dropped");
-        std::process::exit(0);
+        let synced = request.server().persistence.appender.sync();
+        std::process::exit(synced.is_err().into());
     }
     if spec.flags.contains(Flags::ALLOW_BUSY) && spec.name != "shutdown" { Ok(()) } else { Err(BUSY) }
 }
