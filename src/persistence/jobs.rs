@@ -273,6 +273,12 @@ impl Store {
     /// Ends a rewrite that has been started.
     fn finish_rewrite(&self) -> Result {
         let outcome = self.claim_folder().and_then(|()| self.rewrite());
+        if let Err(error) = &outcome
+            && !error.is_cancellation()
+            && self.lacks_log(&self.state.lock())
+        {
+            self.appender.fail(std::io::Error::other(error.clone()));
+        }
         self.update(|state| state.rewrite.end("The rewritten log", &outcome));
         outcome
     }

@@ -63,10 +63,12 @@ impl Store {
     }
 
     /// In the exclusive transaction that has installed other data: the log no longer leads to it, so it is made
-    /// anew. Until then a restart finds the old data.
+    /// anew, and without one a snapshot is due. Until then a restart finds the old data.
     pub(crate) fn data_replaced(&self, txn: &mut Txn) {
         self.appender.detach(txn);
-        self.update(|_| ());
+        self.update(|state| {
+            state.save.is_scheduled |= !state.settings.append_only && !state.settings.save_points.is_empty();
+        });
     }
 
     /// In an exclusive transaction, saves if `save` and then loads the snapshot. `None` while a job is running.

@@ -15,7 +15,7 @@ use super::pipeline::{Pipeline, Stop};
 use super::session::{Park, Session};
 use super::stream::Stream;
 use super::worker::{Buffers, Worker};
-use crate::persistence::Receipt;
+use crate::persistence::{Receipt, Turn};
 use crate::resp::{Parser, Reply};
 
 /// Longer replies go out at once: copying them costs more than sending them together saves.
@@ -101,6 +101,7 @@ impl Connection {
         let turn = appender.begin_turn();
         let stop =
             self.run(worker, if in_place { &[] } else { &buffers.input[..received] }, reply, pause_bytes);
+        let turn = if std::mem::take(&mut self.session.was_written_for) { Turn::WROTE } else { turn };
         self.receipt = appender.end_turn(turn).filter(|receipt| receipt.wrote || reply.len() > 0);
         self.update_profile(received);
         if let Some(replies) =

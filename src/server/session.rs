@@ -69,6 +69,8 @@ pub(super) struct Session {
     pub(super) peer: Peer,
     pub(super) watched: Watched,
     pub(super) waiter: Option<Arc<Waiter>>,
+    /// A blocked command's write, perhaps made by another thread, has been answered in this turn.
+    pub(super) was_written_for: bool,
     pub(super) subscriptions: Subscriptions,
     pub(super) tracker: Option<Arc<Tracker>>,
     /// See [`super::audience::join`].
@@ -94,6 +96,7 @@ impl Session {
             peer: Peer::default(),
             watched: Watched::default(),
             waiter: None,
+            was_written_for: false,
             subscriptions: Subscriptions::default(),
             tracker: None,
             is_in_audience: false,

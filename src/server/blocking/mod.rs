@@ -24,7 +24,7 @@ use super::flags::SessionFlags;
 use super::session::{Park, Session};
 use super::state::Server;
 use super::worker::Worker;
-use crate::command::{Block, Call, Handler, Keyed, Outcome, Refusal, Spec};
+use crate::command::{Block, Call, Flags, Handler, Keyed, Outcome, Refusal, Spec};
 use crate::keyspace::{Claim, Modes, Patience, Txn};
 use crate::resp::{Protocol, Reply};
 use queues::QueueName;
@@ -261,7 +261,10 @@ fn resume(request: &mut Request, waiter: &Waiter, reply: &mut Reply) -> Outcome 
     request.session.flags.remove(SessionFlags::BLOCKED);
     request.session.waiter = None;
     match std::mem::replace(&mut *state, State::TimedOut) {
-        State::Served(served) => reply.raw(served?.bytes()),
+        State::Served(served) => {
+            reply.raw(served?.bytes());
+            request.session.was_written_for |= waiter.spec.flags.contains(Flags::WRITE);
+        }
         _ => reply.null_array(),
     }
     Ok(())

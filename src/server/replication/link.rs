@@ -18,7 +18,7 @@ use super::acknowledge::Acknowledger;
 use super::apply::Applier;
 use super::handshake::{self, Answer, Framing, Wire};
 use super::refresh;
-use crate::keyspace::{Claim, Txn};
+use crate::keyspace::{Claim, Modes, Txn};
 use crate::persistence::{self, Dead};
 use crate::server::client::Client;
 use crate::server::flags::ServerFlags;
@@ -53,6 +53,11 @@ pub(super) struct Link {
     pub(super) primary: (String, u16),
     status: Mutex<Status>,
     is_stopped: AtomicBool,
+}
+
+/// Writes that the file cannot take would pile up in memory, so the link stays down meanwhile.
+fn is_log_failing(server: &Server) -> bool {
+    server.engine.modes().contains(Modes::LOG_FAILED)
 }
 
 impl Link {
@@ -104,7 +109,7 @@ impl Link {
         while let Ok(is_loading) =
             self.lock(server).map(|_txn| server.flags.get().contains(ServerFlags::LOADING))
         {
-            if is_loading {
+            if is_loading || is_log_failing(server) {
                 thread::sleep(FIRST_RETRY);
                 continue;
             }
@@ -197,6 +202,7 @@ impl Link {
         let mut applier = Applier::new(server, self, wire.client.id);
         let (mut filled, mut acknowledger) = (buffer.len(), Acknowledger::default());
         loop {
+            ensure!(!is_log_failing(server), "the append-only file cannot be written");
             let consumed = applier.apply(&buffer[..filled])?;
             if consumed > 0 {
                 buffer.copy_within(consumed..filled, 0);

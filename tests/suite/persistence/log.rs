@@ -1,8 +1,6 @@
 use std::fs;
 use std::path::PathBuf;
 
-use rustix::process::{Pid, Resource, Rlimit, prlimit};
-
 use super::sample::{self, Detail, assert_same, describe};
 use super::{LOGGING, folder_with, refused_start, rewrite};
 use crate::support::{Program, Server, eventually};
@@ -131,18 +129,48 @@ fn the_single_file_of_redis_6_is_taken_over() {
 fn a_write_that_does_not_fit_on_the_disk_is_not_acknowledged() {
     for policy in ["always", "everysec"] {
         let mut server = Server::with(&["--appendonly", "yes", "--appendfsync", policy]);
-        let (mut client, pid) = (server.client(), Pid::from_raw(server.pid() as i32));
-        let limit_files = |current| prlimit(pid, Resource::Fsize, Rlimit { current, maximum: None }).unwrap();
+        let mut client = server.client();
         client.ok("SET a 1");
-        limit_files(Some(10_000));
+        server.limit_files(Some(10_000));
         client.fails(&format!("SET large {}", "x".repeat(20_000)), "MISCONF");
         client.fails("SET a 2", "MISCONF");
         client.check("GET a", "1");
         assert_eq!(client.info("aof_last_write_status").unwrap(), "err");
 
-        limit_files(None);
+        server.limit_files(None);
         client.await_reply("SET a 3", "OK");
         server.restart();
         server.client().check("GET a", "3");
     }
+}
+
+#[test]
+fn a_blocked_client_is_not_given_what_the_log_has_not_taken() {
+    for policy in ["always", "everysec"] {
+        let server = Server::with(&["--appendonly", "yes", "--appendfsync", policy]);
+        let (mut worker, mut producer) = (server.client(), server.client());
+        worker.send("BLMOVE jobs taken LEFT LEFT 0");
+        producer.await_info("blocked_clients", 1);
+        server.limit_files(Some(10_000));
+        producer.fails(&format!("RPUSH jobs {}", "x".repeat(20_000)), "MISCONF");
+        assert!(worker.read().is_error("MISCONF"));
+    }
+}
+
+#[test]
+fn writes_are_refused_while_the_first_log_cannot_be_made() {
+    let server = Server::start();
+    let (mut client, obstacle) = (server.client(), server.dir().join("appendonlydir"));
+    fs::write(&obstacle, "").unwrap();
+    client.ok("CONFIG SET appendonly yes");
+    client.await_info("aof_last_bgrewrite_status", "err");
+    client.fails("SET a 1", "MISCONF");
+    client.ok("CONFIG SET appendonly no");
+    client.await_reply("SET a 1", "OK");
+
+    client.ok("CONFIG SET appendonly yes");
+    client.await_info("aof_last_write_status", "err");
+    fs::remove_file(&obstacle).unwrap();
+    client.await_reply("SET a 2", "OK");
+    Program::Ebbtide.start_in(server.into_dir(), LOGGING).client().check("GET a", "2");
 }

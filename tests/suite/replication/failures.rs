@@ -124,3 +124,31 @@ fn a_replica_survives_a_primary_that_talks_nonsense() {
     stream.write_all(b"*1\r\n!junk\r\n").unwrap();
     assert_eq!(accept_replica(&listener).1, (101 + commands.len()).to_string());
 }
+
+#[test]
+fn a_replica_with_a_full_disk_takes_nothing_more_until_there_is_room() {
+    let (primary, mut replica) = pair(&["--appendonly", "yes"]);
+    replica.client().await_info("aof_rewrite_in_progress", 0);
+    replica.limit_files(Some(100_000));
+    write_megabytes(&primary, 1);
+    replica.client().await_info("master_link_status", "down");
+    primary.client().ok("SET later 1");
+    primary.client().check("WAIT 1 200", 0);
+
+    replica.limit_files(None);
+    primary.client().check("WAITAOF 0 1 0", [1, 1]);
+    assert_eq!(syncs(&primary), (1, 1));
+    replica.restart();
+    replica.client().check("DBSIZE", 2);
+}
+
+#[test]
+fn a_full_sync_is_saved_though_nothing_changes_afterwards() {
+    let (primary, mut replica) = (Server::start(), Server::with(&["--save", "3600 1"]));
+    primary.client().ok("SET moved 1");
+    follow(&replica, primary.port());
+    replica.client().ok("REPLICAOF NO ONE");
+    eventually("there is a snapshot", || replica.dir().join("dump.rdb").exists());
+    replica.restart();
+    replica.client().check("GET moved", "1");
+}
