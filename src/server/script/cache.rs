@@ -4,22 +4,14 @@
 //! recently used first, because some clients write their arguments into the source.
 
 use std::collections::HashMap;
-use std::hash::{Hash, Hasher};
 
 use super::shebang::Flags;
 
 const MAX_EVICTABLE_SCRIPTS: usize = 500;
 
 /// Forty hexadecimal digits, in lower case.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Digest([u8; 40]);
-
-/// Fifteen digits spread scripts well enough, and take a third of the time.
-impl Hash for Digest {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        state.write(&self.0[..15]);
-    }
-}
 
 impl Digest {
     pub(super) fn of(source: &[u8]) -> Self {

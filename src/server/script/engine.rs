@@ -127,15 +127,10 @@ impl Engine {
         if lua.used_memory() + input_bytes.sum::<usize>() > call.memory_limit_bytes {
             return Err(out_of_memory());
         }
-        // Lua makes an empty table faster by itself.
-        let table = |words: &[&[u8]]| {
-            (!words.is_empty())
-                .then(|| lua.create_sequence_from(words.iter().map(LuaString::wrap)))
-                .transpose()
-        };
-        let (keys, arguments) = (table(call.keys)?, table(call.arguments)?);
+        let keys = lua.create_sequence_from(call.keys.iter().map(LuaString::wrap))?;
+        let arguments = lua.create_sequence_from(call.arguments.iter().map(LuaString::wrap))?;
         set_limit(lua, call.memory_limit_bytes);
-        let returned = self.sandbox.runner.call((function, keys.as_ref(), arguments.as_ref()));
+        let returned = self.sandbox.runner.call((function, &keys, &arguments));
         set_limit(lua, 0);
         match returned? {
             (true, result) => to_resp::write(reply, &self.form_names, &result),

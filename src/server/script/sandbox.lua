@@ -198,7 +198,7 @@ end})
 globals.KEYS, globals.ARGV = false, false
 
 return environment, function(script, keys, arguments)
-  globals.KEYS, globals.ARGV = keys or {}, arguments or {}
+  globals.KEYS, globals.ARGV = keys, arguments
   local ok, result = xpcall(script, record_failure)
   globals.KEYS, globals.ARGV = false, false
   return ok, result
