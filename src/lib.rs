@@ -14,6 +14,9 @@
 //! background sweepers remove it within milliseconds of its deadline. The default feature `server` builds the
 //! `ebbtide` program; turn it off to get the library alone.
 
+// The lower layers have hooks that only the server calls. The default build still reports what nobody uses.
+#![cfg_attr(not(feature = "server"), allow(dead_code, unused_imports))]
+
 mod api;
 #[cfg(feature = "server")]
 #[doc(hidden)]
