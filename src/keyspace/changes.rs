@@ -6,9 +6,9 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
+use super::expiry::fields::Site;
+use super::expiry::listener::Notice;
 use super::feed::Outbox;
-use super::fields::Site;
-use super::listener::Notice;
 use super::shard::Ledger;
 use super::table::{Field, Place, Table};
 use super::{DbIndex, Deadline, Effects, Engine, Entry, Expired, Modes, UnixMs};

@@ -5,15 +5,15 @@ use std::sync::{Arc, OnceLock};
 
 use crossbeam_utils::CachePadded;
 
-use super::capture::Captures;
-use super::coordinator::Schedule;
-use super::evict::Memory;
+use super::expiry::coordinator::Schedule;
+use super::expiry::listener::Listener;
 use super::feed::Feed;
 use super::key::shard_of;
-use super::listener::Listener;
 use super::locks::Locks;
-use super::reclaim::Reclaimer;
+use super::memory::limit::Memory;
+use super::memory::reclaim::Reclaimer;
 use super::shard::Shard;
+use super::snapshot::capture::Captures;
 use super::table::{FULL_BUCKET_BITS, Signposts, Table};
 use super::{Claim, Clock, DbIndex, Expired, Journal, Key, KeyHasher, Observer, Patience, Txn, UnixMs};
 use crate::error::{Error, Result};

@@ -4,7 +4,8 @@ use std::io;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
-use super::{Engine, coordinator};
+use super::Engine;
+use super::expiry::coordinator;
 
 type Role = fn(&Engine);
 

@@ -8,16 +8,16 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use dashmap::DashMap;
 use parking_lot::Mutex;
 
-use super::access;
 use super::audience::Audience;
-use super::buffered::Buffered;
-use super::client::Client;
+use super::dispatch::access;
+use super::dispatch::pause::Pause;
 use super::flags::{ServerFlags, SharedFlags};
+use super::net::buffered::Buffered;
 use super::observe::Observations;
-use super::pause::Pause;
 use super::persistence::{Lifecycle, storage};
 use super::replication::{self, Replication};
 use super::script::Scripts;
+use super::session::client::Client;
 use crate::config::Config;
 use crate::keyspace::{Engine, KeyHasher, Modes};
 use crate::persistence::{Persistence, RealDisk};
@@ -40,7 +40,7 @@ pub(super) struct Server {
     pub(super) observed: Observations,
     pub(super) threads: usize,
     /// One for each request thread, once they have started.
-    pub(super) mailboxes: std::sync::OnceLock<Vec<Arc<super::worker::Mailbox>>>,
+    pub(super) mailboxes: std::sync::OnceLock<Vec<Arc<super::net::worker::Mailbox>>>,
     pub(super) replication: Replication,
     last_client_id: AtomicU64,
     pub(super) clients: DashMap<u64, Arc<Client>>,

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use crate::keyspace::fixture::Fixture;
+use crate::keyspace::Fixture;
 use crate::keyspace::unix_ms;
 use crate::{Keyspace, Response};
 

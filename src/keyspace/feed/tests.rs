@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::thread;
 use std::time::Duration;
 
-use crate::keyspace::fixture::Fixture;
+use crate::keyspace::Fixture;
 use crate::keyspace::unix_ms;
 use crate::{Error, EvictionPolicy, ExpiryFeed, FeedEntry, FeedStats, Keyspace, Kind, Response};
 

@@ -6,7 +6,7 @@ use crate::keyspace::{HASH_SLOTS, hash_slot};
 use crate::resp::Reply;
 use crate::server::commands::{SessionHandler, help};
 use crate::server::dispatch::Request;
-use crate::server::stream::Address;
+use crate::server::net::stream::Address;
 
 /// Makes a handler refuse outside cluster mode.
 macro_rules! in_cluster {

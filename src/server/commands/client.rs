@@ -6,9 +6,9 @@ use crate::command::args::timeout_ms;
 use crate::command::{Family, Keys, Outcome, Refusal, commands, integer, is};
 use crate::resp::{Protocol, Reply};
 use crate::server::dispatch::Request;
+use crate::server::dispatch::pause;
 use crate::server::flags::SessionFlags;
 use crate::server::observe::monitor;
-use crate::server::pause;
 use crate::text::parse_i64;
 
 pub(super) const FAMILY: Family<SessionHandler> = commands! { "connection":

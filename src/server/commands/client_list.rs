@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::client::either;
 use crate::command::{Args, Outcome, Refusal, is};
 use crate::resp::Reply;
-use crate::server::client::Client;
 use crate::server::dispatch::Request;
-use crate::server::profile::Profile;
+use crate::server::session::client::Client;
+use crate::server::session::profile::Profile;
 use crate::text::parse_i64;
 
 type Filter<'a> = Box<dyn Fn(&Client, &Profile) -> bool + 'a>;

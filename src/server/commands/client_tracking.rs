@@ -6,10 +6,10 @@ use super::client::either;
 use crate::command::{Outcome, Refusal, integer};
 use crate::resp::Reply;
 use crate::server::audience;
+use crate::server::audience::tracking::{Mode, Tracker};
 use crate::server::dispatch::Request;
 use crate::server::flags::SessionFlags;
 use crate::server::session::Session;
-use crate::server::tracking::{Mode, Tracker};
 
 /// Every write is compared with every prefix.
 const MAX_PREFIXES: usize = 1024;

@@ -8,8 +8,9 @@ use crate::config::{SetError, logging};
 use crate::persistence::StorageError;
 use crate::resp::Reply;
 use crate::server::dispatch::Request;
+use crate::server::dispatch::access;
+use crate::server::feed;
 use crate::server::persistence::storage;
-use crate::server::{access, feed};
 use crate::text::glob_matches_ignore_case;
 
 pub(super) const FAMILY: Family<SessionHandler> = commands! { "server":

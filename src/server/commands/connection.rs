@@ -5,8 +5,8 @@ use crate::command::args::small_integer;
 use crate::command::{Family, Keys, Outcome, Refusal, commands, is};
 use crate::keyspace::Modes;
 use crate::resp::{Protocol, Reply};
-use crate::server::access;
 use crate::server::dispatch::Request;
+use crate::server::dispatch::access;
 use crate::server::flags::SessionFlags;
 use crate::text::parse_i64;
 

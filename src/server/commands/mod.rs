@@ -40,7 +40,7 @@ const FAMILIES: &[Family<SessionHandler>] = &[
     super::persistence::commands::FAMILY,
     super::cluster::FAMILY,
     super::replication::FAMILY,
-    super::access::FAMILY,
+    super::dispatch::access::FAMILY,
     super::info::FAMILY,
     config::FAMILY,
     catalog::FAMILY,

@@ -4,8 +4,8 @@ use super::{SessionHandler, help};
 use crate::command::args::pattern;
 use crate::command::{Family, Keys, Outcome, Refusal, commands};
 use crate::resp::Reply;
+use crate::server::audience::pubsub::Topic::{self, Channel, Pattern, ShardChannel};
 use crate::server::dispatch::Request;
-use crate::server::pubsub::Topic::{self, Channel, Pattern, ShardChannel};
 use crate::server::replication::relay;
 use crate::text::glob_matches;
 

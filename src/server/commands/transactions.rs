@@ -10,9 +10,9 @@ use crate::server::audience;
 use crate::server::cluster::CROSS_SLOT;
 use crate::server::dispatch::{self, Request};
 use crate::server::flags::SessionFlags;
+use crate::server::net::worker::Worker;
 use crate::server::session::Session;
 use crate::server::state::Server;
-use crate::server::worker::Worker;
 
 pub(super) const FAMILY: Family<SessionHandler> = commands! { "transactions":
     "multi", 1, [NOSCRIPT LOADING STALE FAST NO_MULTI ALLOW_BUSY], Keys::None, multi, "Starts queuing commands for EXEC.";

@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use super::Report;
 use crate::server::audience::Audience;
+use crate::server::audience::pubsub::Topic;
 use crate::server::observe::CommandTotals;
-use crate::server::profile::Profile;
-use crate::server::pubsub::Topic;
+use crate::server::session::profile::Profile;
 use crate::server::state::Server;
 
 pub(super) fn clients(server: &Server, report: &mut Report) {

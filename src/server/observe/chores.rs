@@ -10,8 +10,8 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
 use parking_lot::Mutex;
 
 use crate::keyspace::Room;
+use crate::server::net::worker::Message;
 use crate::server::state::Server;
-use crate::server::worker::Message;
 
 const PERIOD: Duration = Duration::from_secs(1);
 /// Between turns of eviction, so that requests keep most of the time.

@@ -5,6 +5,7 @@
 
 mod chores;
 mod counters;
+pub(super) mod metrics;
 pub(super) mod monitor;
 pub(super) mod slowlog;
 

@@ -9,12 +9,12 @@ use parking_lot::RwLock;
 use super::redacted;
 use crate::command::{Family, Flags, Keys, Outcome, Refusal, commands};
 use crate::resp::Reply;
-use crate::server::client::Client;
 use crate::server::commands::SessionHandler;
 use crate::server::dispatch::Request;
+use crate::server::net::stream::Address;
 use crate::server::session::Session;
+use crate::server::session::client::Client;
 use crate::server::state::Server;
-use crate::server::stream::Address;
 use crate::text::push_quoted;
 
 pub(in crate::server) const FAMILY: Family<SessionHandler> = commands! { "server":

@@ -5,8 +5,8 @@ use std::task::{Wake, Waker};
 
 use crate::persistence::{Durability, Receipt};
 use crate::resp::{Reply, Response};
-use crate::server::client::Client;
 use crate::server::session::Session;
+use crate::server::session::client::Client;
 use crate::server::state::Server;
 
 impl Wake for Client {

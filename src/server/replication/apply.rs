@@ -14,7 +14,7 @@ use super::link::Link;
 use crate::command::{Call, DATA_COMMANDS, Handler, Keyed, Refusal, Row, is};
 use crate::keyspace::{Claim, DbIndex, Modes, Patience, Txn};
 use crate::resp::{Limits, Parsed, Parser, Reply};
-use crate::server::pipeline::{BATCH_KEYS, BATCH_REQUESTS};
+use crate::server::dispatch::pipeline::{BATCH_KEYS, BATCH_REQUESTS};
 use crate::server::state::Server;
 use crate::text::parse_u64;
 

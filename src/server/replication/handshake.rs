@@ -12,10 +12,10 @@ use super::backlog::{ID_BYTES, Position};
 use crate::config::Config;
 use crate::keyspace::Tick;
 use crate::resp::encode_request;
-use crate::server::client::Client;
 use crate::server::flags::SessionFlags;
+use crate::server::net::stream::{Accepted, Stream};
+use crate::server::session::client::Client;
 use crate::server::state::Server;
-use crate::server::stream::{Accepted, Stream};
 
 const MAX_LINE_BYTES: u64 = 1024;
 /// The Valkey release whose snapshots we read. For a replica that names none, it refuses to send field deadlines.

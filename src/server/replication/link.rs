@@ -20,8 +20,8 @@ use super::handshake::{self, Answer, Framing, Wire};
 use super::refresh;
 use crate::keyspace::{Claim, Modes, Txn};
 use crate::persistence::{self, Dead};
-use crate::server::client::Client;
 use crate::server::flags::ServerFlags;
+use crate::server::session::client::Client;
 use crate::server::state::Server;
 use crate::text::parse_i64;
 

@@ -38,9 +38,9 @@ pub(super) use wait::{see_replicas_off, synced_replicas};
 
 use super::dispatch::Request;
 use super::flags::{ServerFlags, SessionFlags};
+use super::net::worker::Worker;
 use super::session::Session;
 use super::state::Server;
-use super::worker::Worker;
 use crate::command::{Flags, Outcome, Refusal};
 use crate::config::Config;
 use crate::keyspace::Modes;

@@ -13,8 +13,8 @@ use super::refresh;
 use super::replica::Replica;
 use crate::config::{BufferLimit, Config};
 use crate::keyspace::Modes;
+use crate::server::net::stream::Stream;
 use crate::server::state::Server;
-use crate::server::stream::Stream;
 
 /// Short, because a storm of expiries adds megabytes to the stream in this time.
 const REVIEW_PERIOD: Duration = Duration::from_millis(10);

@@ -7,8 +7,8 @@ use std::time::Instant;
 use parking_lot::Mutex;
 
 use crate::rdb::RdbFormat;
-use crate::server::client::Client;
-use crate::server::stream::Address;
+use crate::server::net::stream::Address;
+use crate::server::session::client::Client;
 
 const NO_POSITION: u64 = u64::MAX;
 

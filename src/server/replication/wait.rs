@@ -13,10 +13,10 @@ use crate::command::args::timeout_ms;
 use crate::command::{Outcome, Refusal, integer};
 use crate::keyspace::Modes;
 use crate::resp::Reply;
-use crate::server::client::Client;
 use crate::server::dispatch::Request;
 use crate::server::flags::SessionFlags;
 use crate::server::session::Park;
+use crate::server::session::client::Client;
 use crate::server::state::Server;
 use crate::text::parse_i64;
 

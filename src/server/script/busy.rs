@@ -9,8 +9,8 @@ use crate::command::{Flags, Outcome, Refusal, is};
 use crate::keyspace::Tick;
 use crate::server::dispatch::Request;
 use crate::server::flags::ServerFlags;
+use crate::server::net::worker::Worker;
 use crate::server::state::Server;
-use crate::server::worker::Worker;
 
 const BUSY: Refusal =
     Refusal::new("BUSY Ebbtide is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.");

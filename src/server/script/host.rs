@@ -8,12 +8,12 @@ use crate::keyspace::Txn;
 use crate::resp::Reply;
 use crate::server::cluster::{self, Slots};
 use crate::server::commands::{COMMANDS, Command};
+use crate::server::dispatch::pause::WRITES;
 use crate::server::dispatch::{self, Request};
 use crate::server::flags::ServerFlags;
-use crate::server::pause::WRITES;
+use crate::server::net::worker::Worker;
 use crate::server::replication;
 use crate::server::session::Session;
-use crate::server::worker::Worker;
 
 pub(super) struct ScriptHost<'a, 'e> {
     pub(super) worker: &'e Worker,

@@ -1,0 +1,205 @@
+//! One connection's turn: read, run what has arrived, write.
+//!
+//! Most turns read into the worker's buffer and write from it, so an idle connection holds no buffer.
+
+use std::io::{self, ErrorKind};
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::input::Input;
+use super::limits::{self, Load, Verdict, Watchdog};
+use super::output::Output;
+use super::stream::Stream;
+use super::worker::{Buffers, Worker};
+use crate::persistence::{Receipt, Turn};
+use crate::resp::{Parser, Reply};
+use crate::server::dispatch::pipeline::{Pipeline, Stop};
+use crate::server::persistence::replies;
+use crate::server::session::client::Client;
+use crate::server::session::{Park, Session};
+
+/// Longer replies go out at once: copying them costs more than sending them together saves.
+const DEFER_BYTES: usize = 16 << 10;
+
+/// What the worker does with a connection after its turn.
+pub(in crate::server) enum Next {
+    /// Nothing, until its socket is ready or it is woken.
+    Idle,
+    Again,
+    /// Its replies are ready to go out with the others'.
+    Respond,
+    At(Instant),
+    Close,
+}
+
+pub(in crate::server) struct Connection {
+    stream: Arc<Stream>,
+    pub(in crate::server) session: Session,
+    parser: Parser,
+    input: Input,
+    output: Output,
+    watchdog: Watchdog,
+    /// A turn's end, the bytes that it received, and its replies.
+    deferred: Option<(Stop, usize, Vec<u8>)>,
+    /// What those replies wait for in the log.
+    receipt: Option<Receipt>,
+    /// A wake-up came while they waited.
+    missed_wake_up: bool,
+    /// The socket may hold more, or its end.
+    pub(super) readable: bool,
+    /// The peer has finished sending, so a short read does not mean that nothing follows.
+    pub(super) hung_up: bool,
+    at_end: bool,
+}
+
+impl Connection {
+    pub(in crate::server) fn new(stream: Stream, client: Arc<Client>) -> Connection {
+        let stream = Arc::new(stream);
+        client.attach(&stream);
+        Connection {
+            stream,
+            session: Session::new(client),
+            parser: Parser::default(),
+            input: Input::default(),
+            output: Output::default(),
+            watchdog: Watchdog::default(),
+            deferred: None,
+            receipt: None,
+            missed_wake_up: false,
+            readable: false,
+            hung_up: false,
+            at_end: false,
+        }
+    }
+
+    /// With `may_defer`, short replies wait for the next call.
+    pub(in crate::server) fn serve(
+        &mut self,
+        worker: &Worker,
+        buffers: &mut Buffers,
+        may_defer: bool,
+    ) -> io::Result<Next> {
+        let reply = &mut buffers.reply;
+        if let Some((stop, received, replies)) = self.deferred.take() {
+            reply.raw(&replies);
+            return self.respond(worker, stop, received, reply);
+        }
+        // Reading comes first, so that a message published before a request was sent precedes its reply.
+        let in_place = self.input.is_long();
+        let received = if self.readable { self.receive(&mut buffers.input)? } else { 0 };
+        if self.session.client.take_wake_up() | std::mem::take(&mut self.missed_wake_up) {
+            self.session.client.drain_pushes(reply);
+        }
+        if self.session.client.is_killed() {
+            if self.session.client.is_flooded() {
+                limits::count_output_close(worker, &self.session);
+            }
+            return Ok(Next::Close);
+        }
+        let pause_bytes = limits::output_pause_bytes(worker, &self.session);
+        let appender = &worker.server.persistence.appender;
+        let turn = appender.begin_turn();
+        let stop =
+            self.run(worker, if in_place { &[] } else { &buffers.input[..received] }, reply, pause_bytes);
+        let turn = if std::mem::take(&mut self.session.was_written_for) { Turn::WROTE } else { turn };
+        self.receipt = appender.end_turn(turn).filter(|receipt| receipt.wrote || reply.len() > 0);
+        self.update_profile(received);
+        if let Some(replies) =
+            reply.contiguous().filter(|bytes| may_defer && (1..DEFER_BYTES).contains(&bytes.len()))
+        {
+            self.deferred = Some((stop, received, replies.to_vec()));
+            reply.clear();
+            return Ok(Next::Respond);
+        }
+        self.respond(worker, stop, received, reply)
+    }
+
+    fn respond(
+        &mut self,
+        worker: &Worker,
+        stop: Stop,
+        received: usize,
+        reply: &mut Reply,
+    ) -> io::Result<Next> {
+        if let Some(receipt) = self.receipt {
+            self.missed_wake_up |= self.session.client.take_wake_up();
+            if !replies::may_send(&worker.server, &mut self.session, receipt, reply) {
+                self.deferred = Some((stop, received, reply.bytes().to_vec()));
+                reply.clear();
+                return Ok(Next::Idle);
+            }
+            self.receipt = None;
+        }
+        let unsent = self.output.len() + reply.len();
+        self.output.send(&self.stream, reply)?;
+
+        let (input_bytes, output_bytes) = (self.input.pending().len(), self.output.len());
+        let load = Load { received, sent: unsent - output_bytes, input_bytes, output_bytes, stop };
+        let Verdict::Keep(check_at) = self.watchdog.check(worker, &self.session, load) else {
+            return Ok(Next::Close);
+        };
+        let finished = self.session.closing || self.at_end && stop == Stop::NeedsInput;
+        Ok(match stop {
+            _ if finished && self.output.len() == 0 => Next::Close,
+            Stop::Parked(Park::Wait(_)) if self.at_end => Next::Close,
+            _ if self.readable || self.missed_wake_up => Next::Again,
+            Stop::TurnOver
+                if self.output.len() < limits::output_pause_bytes(worker, &self.session) && !finished =>
+            {
+                Next::Again
+            }
+            Stop::Parked(park) => park.until().into_iter().chain(check_at).min().map_or(Next::Idle, Next::At),
+            Stop::TurnOver | Stop::NeedsInput => check_at.map_or(Next::Idle, Next::At),
+        })
+    }
+
+    /// Comes before the replies are sent, so that whoever has read one finds CLIENT LIST up to date.
+    fn update_profile(&self, received: usize) {
+        let mut profile = self.session.client.profile.lock();
+        profile.update(&self.session);
+        (profile.input_bytes, profile.output_bytes) = (self.input.pending().len(), self.output.len());
+        if received > 0 {
+            profile.active = self.session.trace.tick;
+        }
+    }
+
+    fn receive(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let (stream, in_place) = (&self.stream, self.input.is_long());
+        let read = if in_place {
+            self.input.fill(buffer.len(), |room| stream.read(room))
+        } else {
+            stream.read(buffer)
+        };
+        match read {
+            Ok(count) => {
+                self.at_end = count == 0;
+                self.readable = count == buffer.len() || self.hung_up && count > 0;
+                Ok(count)
+            }
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                self.readable = false;
+                Ok(0)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    fn run(&mut self, worker: &Worker, received: &[u8], reply: &mut Reply, pause_bytes: usize) -> Stop {
+        if self.session.closing {
+            return Stop::NeedsInput;
+        }
+        let output_room = pause_bytes.saturating_sub(self.output.len());
+        let mut pipeline =
+            Pipeline { worker, session: &mut self.session, parser: &mut self.parser, reply, output_room };
+        if self.input.pending().is_empty() {
+            let (consumed, stop) = pipeline.run(received);
+            self.input.append(&received[consumed..]);
+            stop
+        } else {
+            self.input.append(received);
+            let (consumed, stop) = pipeline.run(self.input.pending());
+            self.input.consume(consumed);
+            stop
+        }
+    }
+}

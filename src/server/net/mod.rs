@@ -1,0 +1,10 @@
+//! Sockets, and the threads that move their bytes.
+
+pub(super) mod buffered;
+pub(super) mod connection;
+mod input;
+pub(super) mod limits;
+pub(super) mod listen;
+mod output;
+pub(super) mod stream;
+pub(super) mod worker;
