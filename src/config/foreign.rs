@@ -49,8 +49,8 @@ const WITHOUT_EFFECT: &str = "
     repl-diskless-sync-max-replicas=0 repl-diskless-sync=yes repl-mptcp=no replica-announced=yes
     replica-full-sync-buffer-limit=0 replica-ignore-disk-write-errors=no replica-ignore-maxmemory=yes
     replica-lazy-flush=yes sanitize-dump-payload=no server-cpulist server_cpulist set-max-intset-entries=512
-    set-max-listpack-entries=128 set-max-listpack-value=64 set-proc-title=yes shutdown-on-sigint=default
-    shutdown-on-sigterm=default shutdown-timeout=10 slave-ignore-maxmemory=yes slave-lazy-flush=yes
+    set-max-listpack-entries=128 set-max-listpack-value=64 set-proc-title=yes
+    shutdown-timeout=10 slave-ignore-maxmemory=yes slave-lazy-flush=yes
     slot-migration-max-failover-repl-bytes=0 slowlog-entry-max-argc=32 slowlog-entry-max-string-len=128
     stream-idmp-duration=100 stream-idmp-maxsize=100 stream-node-max-bytes=4096 stream-node-max-entries=100
     supervised=no syslog-enabled=no syslog-facility=local0 syslog-ident=valkey tls-auth-clients-user=off
@@ -63,6 +63,8 @@ const WITHOUT_EFFECT: &str = "
 
 const NO_TLS: &str = "Ebbtide has no TLS and would use plain text; put a TLS proxy in front of it";
 const NO_ACL: &str = "Ebbtide has no ACL users and would not restrict them; use requirepass";
+const ON_SIGNAL: &str =
+    "on a signal Ebbtide saves if and only if there are save points; use SHUTDOWN's options";
 
 /// Name, the value that turns it off (if any), and why another value is refused.
 const REFUSED: &[(&str, Option<&str>, &str)] = &[
@@ -76,6 +78,8 @@ const REFUSED: &[(&str, Option<&str>, &str)] = &[
     ("aclfile", Some(""), NO_ACL),
     ("user", None, NO_ACL),
     ("rename-command", None, "Ebbtide cannot rename or hide commands, so they would stay available"),
+    ("shutdown-on-sigterm", Some("default"), ON_SIGNAL),
+    ("shutdown-on-sigint", Some("default"), ON_SIGNAL),
     ("loadmodule", None, "Ebbtide has no modules"),
     ("rdma-port", Some("0"), "Ebbtide has no RDMA"),
     ("socket-mark-id", Some("0"), "Ebbtide does not mark packets, so rules for the mark would not apply"),

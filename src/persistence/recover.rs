@@ -41,6 +41,10 @@ impl Store {
         if settings.is_automatic() || self.open(&settings.snapshot_path())?.is_some() {
             self.claim_folder()?;
         }
+        let manifest = settings.log_folder().join(settings.manifest_name());
+        if !settings.append_only && self.disk.read(&manifest).is_ok_and(|file| file.is_some()) {
+            tracing::warn!(file = %manifest.display(), "There is a log, which is not loaded since appendonly is off");
+        }
         let had_log = settings.append_only && self.recover_log(&settings)?;
         if !had_log && let Some(loaded) = self.load_snapshot_file(&settings, self.dead())? {
             self.install(&mut self.engine.lock(&Claim::exclusive()), loaded);

@@ -152,7 +152,7 @@ fn compact_sorted_set(compact: Compact, source: &mut Cursor) -> Result<SortedSet
 }
 
 fn add_field(hash: &mut Hash, name: &[u8], value: &[u8], deadline: Option<i64>) -> Result<(), Fault> {
-    if deadline.is_some_and(|deadline| !(0..i64::MAX).contains(&deadline)) {
+    if deadline.is_some_and(|deadline| deadline < 0) {
         return Err(Fault::Corrupt("a field with an impossible deadline"));
     }
     if hash.insert(name, value, deadline) { Ok(()) } else { Err(DUPLICATE) }

@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use crossbeam_channel::Sender;
 use mio::{Events, Interest, Poll, Token, Waker};
-use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
 use super::stream::{Accepted, Address, SocketFile, Stream};
 use super::worker::{self, Mailbox, Message};
@@ -82,8 +82,10 @@ fn notify_systemd() -> io::Result<()> {
 
 /// A signal makes the returned socket readable.
 fn watch_signals(poll: &Poll) -> io::Result<mio::net::UnixStream> {
-    // Caught so that a limit on the size of files is an error, as a full disk is, and does not end the process.
-    signal_hook::flag::register(SIGXFSZ, Arc::default())?;
+    // Caught so that neither a limit on the size of files nor a closed terminal ends the process unsaved.
+    for signal in [SIGXFSZ, SIGHUP] {
+        signal_hook::flag::register(signal, Arc::default())?;
+    }
     let (reader, writer) = UnixStream::pair()?;
     for signal in [SIGTERM, SIGINT] {
         signal_hook::low_level::pipe::register(signal, writer.try_clone()?)?;

@@ -1,7 +1,9 @@
 use std::fs;
-use std::path::Path;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, FileType, Mode, mknodat};
+use rustix::process::Signal;
 use tempfile::TempDir;
 
 use super::sample::{self, Detail, assert_same, describe};
@@ -93,6 +95,7 @@ fn a_save_point_saves_and_so_does_stopping_unless_told_not_to() {
     assert!(server.await_exit().success());
 
     server.restart();
+    server.signal(Signal::HUP);
     server.client().check("INCR a", 2);
     assert!(server.terminate().success());
     server.restart();
@@ -138,18 +141,72 @@ fn two_servers_cannot_share_a_folder() {
     without_files.client().fails("CONFIG SET appendonly yes", "in use by another process");
 }
 
-#[test]
-fn clients_are_told_of_a_load_that_takes_long() {
-    // A pipe makes the load last until the test fills it.
+/// Its snapshot is a pipe, so the load lasts until the test fills that.
+fn loading_server() -> (Server, PathBuf) {
     let dir = TempDir::new().unwrap();
     let pipe = dir.path().join("dump.rdb");
     mknodat(CWD, &pipe, FileType::Fifo, Mode::RUSR | Mode::WUSR, 0).unwrap();
     let server = Program::Ebbtide.spawn_in(dir, &["--save", "3600 1"]);
     eventually("the server listens", || Client::connect(server.port()).is_ok());
+    server.client().fails("GET text", "LOADING");
+    (server, pipe)
+}
+
+#[test]
+fn a_stop_during_the_load_leaves_the_snapshot_alone() {
+    for by_signal in [true, false] {
+        let (mut server, pipe) = loading_server();
+        let mut client = server.client();
+        if by_signal {
+            server.signal(Signal::TERM)
+        } else {
+            client.send("SHUTDOWN SAVE")
+        }
+        assert!(server.await_exit().success());
+        assert!(fs::metadata(pipe).unwrap().file_type().is_fifo());
+    }
+}
+
+#[test]
+fn clients_are_told_of_a_load_that_takes_long() {
+    let (server, pipe) = loading_server();
     let mut client = server.client();
-    client.fails("GET text", "LOADING");
     assert_eq!(client.info("loading").unwrap(), "1");
     assert!(client.info("loading_loaded_perc").is_some());
     fs::write(pipe, kept_file("redis-7")).unwrap();
     client.await_reply("GET text", "hello");
+}
+
+#[test]
+fn the_largest_numbers_that_commands_accept_come_back_in_every_format() {
+    let server = Server::with(&["--enable-debug-command", "yes"]);
+    let (mut client, most, last_id) = (server.client(), i64::MAX, format!("{0}-{0}", u64::MAX));
+    let replies = client.pipeline([
+        format!("SET text v PXAT {most}"),
+        format!("HSETEX small PXAT {most} FIELDS 1 f v"),
+        format!("HSETEX large PXAT {most} FIELDS 1 f {}", "v".repeat(5000)),
+        format!("XADD stream {last_id} f v"),
+        format!("XSETID stream {last_id} ENTRIESADDED {most} MAXDELETEDID {last_id}"),
+        format!("XGROUP CREATE stream g 0 ENTRIESREAD {most}"),
+        format!("XCLAIM stream g c 0 {last_id} FORCE RETRYCOUNT {most}"),
+        format!("XCLAIM stream g c 0 {last_id}"),
+    ]);
+    assert!(!replies.iter().any(|reply| reply.is_error("")), "{replies:?}");
+    let expected = describe(&mut client, Detail::FieldDeadlines);
+    let payload = client.run("DUMP small");
+    assert_eq!(client.call(&[b"RESTORE", &b"small"[..], b"0", payload.bytes(), b"REPLACE"]).text(), "OK");
+    // The last has a lower limit on the deadlines of fields.
+    for format in ["redis-6", "redis-7", "valkey-9", "redis-8"] {
+        assert_same(&describe(&mut client, Detail::FieldDeadlines), &expected);
+        client.ok(&format!("CONFIG SET rdb-format {format}"));
+        client.ok("DEBUG RELOAD");
+    }
+    client.check("DBSIZE", 4);
+}
+
+#[test]
+fn settings_that_would_leave_data_behind_are_refused_or_warned_of() {
+    refused_start(TempDir::new().unwrap(), &["--shutdown-on-sigterm", "save"], &["save points"]);
+    let server = Program::Ebbtide.start_in(Server::with(super::LOGGING).into_dir(), &[]);
+    assert!(server.log().contains("not loaded since appendonly is off"));
 }

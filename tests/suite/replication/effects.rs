@@ -26,10 +26,19 @@ fn play(client: &mut Client, seed: u64, edges_in_100: u8) {
     println!("seed {seed}");
     let (grammar, rng) = (Grammar::load(MIXES[seed as usize % MIXES.len()]), &mut Rng::with_seed(seed));
     client.ok("FLUSHALL");
+    if seed % 16 == 15 {
+        // Or each replay would take longer than the last.
+        client.run("BGREWRITEAOF");
+        client.await_info("aof_rewrite_in_progress", 0);
+    }
     let picked = Vec::from_iter((0..STEPS_PER_ROUND).map(|_| grammar.pick(rng)));
     let mut previous = Reply::Nil;
     for template in grammar.first.iter().chain(picked) {
         for mut command in grammar.draw(template, rng) {
+            // It would end the transaction early, and leave a blocking command outside.
+            if command[0] == b"EXEC" {
+                command.truncate(1);
+            }
             let payload = previous.as_bytes().unwrap_or_default();
             command.iter_mut().filter(|word| *word == b"$reply").for_each(|word| *word = payload.into());
             if command.len() > 1 && rng.u8(..100) < edges_in_100 {
