@@ -84,7 +84,7 @@ fn expiry_aborts_even_unswept_but_not_if_it_came_before_the_watch() {
     let server = server();
     let mut client = server.client();
     client.ok("DEBUG SET-ACTIVE-EXPIRE 0");
-    exec(&mut client, &["SET k v PX 300", "SET early v PX 1"]);
+    exec(&mut client, &["SET k v PX 1000", "SET early v PX 1"]);
     client.ok("WATCH k");
     outlive(&mut client, "k");
     assert!(exec(&mut client, &[]).is_nil());
@@ -99,9 +99,9 @@ fn the_expiry_of_a_field_aborts_even_unswept() {
     client.pipeline([
         "DEBUG SET-ACTIVE-EXPIRE 0",
         "HSET h a 1 b 2",
-        "HPEXPIRE h 300 FIELDS 1 a",
+        "HPEXPIRE h 1000 FIELDS 1 a",
         "WATCH h",
-        "SET clock v PX 300",
+        "SET clock v PX 1000",
     ]);
     outlive(&mut client, "clock");
     assert!(exec(&mut client, &[]).is_nil());
