@@ -219,6 +219,23 @@ fn prefer_huge_pages(base: usize, huge: bool) {
 #[cfg(not(target_os = "linux"))]
 fn prefer_huge_pages(_base: usize, _huge: bool) {}
 
+/// mimalloc's `no_thp` forbids huge pages to the whole process, before `main`. This allows them again where they
+/// are asked for or, before Linux 6.18, wherever the system's own setting does.
+#[cfg(all(feature = "server", target_os = "linux"))]
+pub(crate) fn allow_huge_pages() {
+    const EXCEPT_ADVISED: libc::c_ulong = 1 << 1;
+    let forbid = |is_forbidden: bool, flags: libc::c_ulong| {
+        let unused: libc::c_ulong = 0;
+        // SAFETY: this request takes only numbers, and changes how memory is backed, never what it holds.
+        unsafe {
+            libc::prctl(libc::PR_SET_THP_DISABLE, libc::c_ulong::from(is_forbidden), flags, unused, unused)
+        }
+    };
+    if forbid(true, EXCEPT_ADVISED) != 0 {
+        forbid(false, 0);
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -4,6 +4,8 @@ mod access;
 mod configuration;
 mod observation;
 mod overload;
+#[cfg(target_os = "linux")]
+mod system;
 
 use crate::support::Client;
 
