@@ -30,8 +30,6 @@ enum Command {
 
 /// Runs the program with the process's arguments.
 pub fn main() -> ExitCode {
-    #[cfg(target_os = "linux")]
-    crate::raw::allow_huge_pages();
     let outcome = match Arguments::parse().command {
         Command::Serve(settings) => settings.serve(),
         Command::CheckConfig(settings) => settings.check(),

@@ -7,6 +7,4 @@ mod cpu;
 mod pages;
 
 pub(crate) use cpu::{Lines, matching_bytes, prefetch, prefetch_address, prefetch_bytes, same_bytes};
-#[cfg(all(feature = "server", target_os = "linux"))]
-pub(crate) use pages::allow_huge_pages;
-pub(crate) use pages::{PAGE_BYTES, Page, idle_page_bytes, release_idle_pages};
+pub(crate) use pages::{PAGE_BYTES, Page, idle_page_bytes, prefer_huge_pages, release_idle_pages};

@@ -156,7 +156,7 @@ impl Pool {
         }
         drop(pool);
         // Or the kernel would fill the holes again to rebuild the huge page.
-        prefer_huge_pages(base, false);
+        prefer_huge_pages(base, CHUNK_BYTES, false);
         let mut rest = claimed;
         while rest != 0 {
             let first = rest.trailing_zeros();
@@ -196,7 +196,7 @@ fn map_chunk(huge: bool) -> usize {
         unmap(start, base - start);
         unmap(base + CHUNK_BYTES, start + CHUNK_BYTES - base);
     }
-    prefer_huge_pages(base, huge);
+    prefer_huge_pages(base, CHUNK_BYTES, huge);
     base
 }
 
@@ -209,32 +209,16 @@ unsafe fn unmap(address: usize, bytes: usize) {
     }
 }
 
+/// A hint, so any range will do, mapped or not.
 #[cfg(target_os = "linux")]
-fn prefer_huge_pages(base: usize, huge: bool) {
+pub(crate) fn prefer_huge_pages(base: usize, bytes: usize, huge: bool) {
     let advice = if huge { libc::MADV_HUGEPAGE } else { libc::MADV_NOHUGEPAGE };
     // SAFETY: this advice changes how memory is backed, never what it holds.
-    unsafe { libc::madvise(ptr::with_exposed_provenance_mut(base), CHUNK_BYTES, advice) };
+    unsafe { libc::madvise(ptr::with_exposed_provenance_mut(base), bytes, advice) };
 }
 
 #[cfg(not(target_os = "linux"))]
-fn prefer_huge_pages(_base: usize, _huge: bool) {}
-
-/// mimalloc's `no_thp` forbids huge pages to the whole process, before `main`. This allows them again where they
-/// are asked for or, before Linux 6.18, wherever the system's own setting does.
-#[cfg(all(feature = "server", target_os = "linux"))]
-pub(crate) fn allow_huge_pages() {
-    const EXCEPT_ADVISED: libc::c_ulong = 1 << 1;
-    let forbid = |is_forbidden: bool, flags: libc::c_ulong| {
-        let unused: libc::c_ulong = 0;
-        // SAFETY: this request takes only numbers, and changes how memory is backed, never what it holds.
-        unsafe {
-            libc::prctl(libc::PR_SET_THP_DISABLE, libc::c_ulong::from(is_forbidden), flags, unused, unused)
-        }
-    };
-    if forbid(true, EXCEPT_ADVISED) != 0 {
-        forbid(false, 0);
-    }
-}
+pub(crate) fn prefer_huge_pages(_base: usize, _bytes: usize, _huge: bool) {}
 
 #[cfg(test)]
 mod tests {

@@ -4,6 +4,7 @@
 //! reads a request runs it under the shard's lock. It never sleeps on a long wait: it parks that connection,
 //! serves the others, and runs the request again when it is woken.
 
+mod allocator;
 mod audience;
 mod cluster;
 mod commands;

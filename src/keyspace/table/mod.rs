@@ -88,6 +88,8 @@ pub(crate) struct Table {
     with_deadline: usize,
     deadline_sum: u128,
     spill_bytes: usize,
+/// Set when a write reads the index, and counted down by those that need not: only then are bounds prefetched.
+indexed_lately: u8,
     reported_bytes: usize,
     hasher: KeyHasher,
     bucket_bits: u8,
@@ -110,7 +112,7 @@ impl Table {
             paid_mark: 0,
             with_deadline: 0,
             deadline_sum: 0,
-            spill_bytes: 0,
+            spill_bytes: 0, indexed_lately: 0,
             reported_bytes: 0,
             hasher,
             bucket_bits,
@@ -200,7 +202,7 @@ impl Table {
     #[inline(always)]
     pub(crate) fn locate_entry(&self, hash: u64, for_writing: bool, lines: &mut Lines) -> bool {
         let Some((number, segment)) = self.segment_for(hash) else { return false };
-        if for_writing {
+        if for_writing && self.indexed_lately > 0 {
             // A new key or an earlier deadline reads its bucket's bound.
             lines.add(segment.bound(segment.home(hash)), 1);
         }
@@ -317,9 +319,7 @@ impl Table {
     fn move_deadline(&mut self, place: Place, header: Header, old: Deadline, deadline: Deadline) {
         self.write_prefix(place.handle(), deadline, header.with(Field::SEEN_DEAD, 0));
         self.count_deadline(old, deadline);
-        if deadline < old {
-            self.index(place);
-        }
+        if deadline < old { self.index(place); } else { self.indexed_lately = self.indexed_lately.saturating_sub(1); }
     }
 
     /// Writes only if the value differs, so that reading a hot key leaves its cache line clean.

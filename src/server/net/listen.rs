@@ -28,6 +28,7 @@ const SIGNALS: Token = Token(usize::MAX - 1);
 
 /// Serves until SIGTERM, SIGINT or SHUTDOWN.
 pub(crate) fn run(config: Config) -> Result<()> {
+    crate::server::allocator::forgo_huge_pages();
     let poll = Poll::new()?;
     let _signals = watch_signals(&poll)?;
     let (listeners, _socket_file) = bind(&config)?;
