@@ -1,5 +1,5 @@
-//! Every write command, in every form that the templates know, must leave the same data in a replica and after
-//! a replay of the log as it did where it ran.
+//! Every write command, in every form that the templates know, must leave the same data in a replica, in a
+//! snapshot and after a replay of the log as it did where it ran.
 
 use std::fs;
 
@@ -74,6 +74,12 @@ pub fn assert_effects_carry_over(from: Program, to: Program) {
         assert_same(&describe(&mut replica.client(), Detail::FieldDeadlines), &expected);
         assert_same(&describe(&mut replay(&primary, to).client(), Detail::FieldDeadlines), &expected);
         assert_eq!(number(&replica, "unexpected_error_replies"), 0);
+
+        let newcomer = to.start(&FLAGS[2..]);
+        follow(&newcomer, primary.port());
+        let [sent, loaded] =
+            [&primary, &newcomer].map(|it| describe(&mut it.client(), Detail::FieldDeadlines));
+        assert_same(&loaded, &sent);
     }
 }
 
