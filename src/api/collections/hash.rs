@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use super::answer::Answer;
 use super::{Handle, Page, Store, digits};
-use crate::api::db::instant_after;
+use crate::api::expiry::instant_after;
 use crate::api::{Expiry, Ttl};
 use crate::error::{Error, Result};
 use crate::keyspace::{Cursor, unix_ms};

@@ -27,8 +27,8 @@ impl Table {
     #[inline]
     pub(super) fn index(&mut self, place: Place) {
         let due = self.entry(place).due();
-self.indexed_lately = if due.is_set() { 32 } else { self.indexed_lately.saturating_sub(1) };
-if due.is_set() && self.segments[place.segment()].lower_bound(place.bucket(), due) {
+        self.indexed_lately = if due.is_set() { 32 } else { self.indexed_lately.saturating_sub(1) };
+        if due.is_set() && self.segments[place.segment()].lower_bound(place.bucket(), due) {
             self.minima.lower(place.segment(), due);
         }
     }

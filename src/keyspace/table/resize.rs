@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use super::entry::{Entry, Field};
 use super::segment::Segment;
-use super::{Place, Table, probe, set_field};
+use super::write::set_field;
+use super::{Place, Table, probe};
 
 /// Keeps a bucket's first hash within the bits of a scan's cursor.
 pub(super) const MAX_DEPTH: u8 = 28;

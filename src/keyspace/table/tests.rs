@@ -1,6 +1,8 @@
 //! What a table costs, and what tidying and sweeping it read.
 
 use super::*;
+use crate::keyspace::Deadline;
+use crate::value::Kind;
 
 fn filled(count: u32, value: impl Fn(u32) -> Vec<u8>) -> Table {
     let hasher = KeyHasher::new([1, 2]);

@@ -12,7 +12,7 @@ use crate::keyspace::Tick;
 use crate::resp::{Limits, Parsed, Parser, ProtocolError, Reply, inline_words};
 use crate::server::audience::blocking;
 use crate::server::commands::{COMMANDS, Command};
-use crate::server::dispatch::{self};
+use crate::server::dispatch;
 use crate::server::net::worker::Worker;
 use crate::server::observe::TURN_NANOS;
 use crate::server::session::{Park, Session};
