@@ -1,6 +1,8 @@
-//! What the fuzz tests share. `EBBTIDE_SEED` and `EBBTIDE_ROUNDS` choose other and more rounds.
+//! What the fuzz tests share.
 
 use fastrand::Rng;
+
+use crate::seeding::seeds;
 
 /// Numbers at the edges of each type and unit, and text that is nearly a number or nearly nothing.
 #[rustfmt::skip]
@@ -14,13 +16,6 @@ pub(crate) const EDGES: &[&str] = &[
 
 pub(crate) fn edge(rng: &mut Rng) -> Vec<u8> {
     EDGES[rng.usize(..EDGES.len())].into()
-}
-
-/// The seeds of a test that takes `rounds` by default.
-pub(crate) fn seeds(rounds: u64) -> std::ops::Range<u64> {
-    let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse().expect(name));
-    let first = setting("EBBTIDE_SEED", 0);
-    first..first + setting("EBBTIDE_ROUNDS", rounds)
 }
 
 /// A generator for each seed, which is printed so that a failure can be repeated.

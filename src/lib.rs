@@ -38,6 +38,8 @@ mod persistence;
 mod raw;
 mod rdb;
 mod resp;
+#[cfg(test)]
+mod seeding;
 #[cfg(feature = "server")]
 mod server;
 mod text;

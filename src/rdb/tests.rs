@@ -2,6 +2,7 @@ use super::compact::{Compact, Item, Items, Listpack};
 use super::*;
 use crate::keyspace::{OwnedValue, UnixMs, ValueRef};
 use crate::value::{Hash, SortedSet};
+use crate::seeding::seeds;
 
 /// Between them they have every layout that today's servers write.
 const FILES: [&[u8]; 5] = [
@@ -47,14 +48,10 @@ fn mutate(bytes: &mut Vec<u8>, random: &mut fastrand::Rng) {
     }
 }
 
-fn rounds() -> u64 {
-    std::env::var("EBBTIDE_ROUNDS").map_or(400, |rounds| rounds.parse().unwrap())
-}
-
 #[test]
 fn a_mutated_file_is_refused_or_gives_values_that_can_be_saved_and_loaded_again() {
     let mut accepted = 0;
-    for seed in 0..rounds() {
+    for seed in seeds(400) {
         let mut random = fastrand::Rng::with_seed(seed);
         let original = FILES[random.usize(..FILES.len())];
         let mut bytes = original[..original.len() - 8].to_vec();
@@ -73,7 +70,7 @@ fn a_mutated_file_is_refused_or_gives_values_that_can_be_saved_and_loaded_again(
 #[test]
 fn a_mutated_payload_is_refused_or_restored_whole() {
     let payloads: Vec<_> = values(FILES[1]).unwrap().iter().map(|value| dump(value, UnixMs::MIN)).collect();
-    for seed in 0..10 * rounds() {
+    for seed in seeds(4000) {
         let mut random = fastrand::Rng::with_seed(seed);
         let original = &payloads[random.usize(..payloads.len())];
         let mut bytes = original[..original.len() - 10].to_vec();

@@ -68,6 +68,7 @@ fn fill_table(first: &[u8], second: &[u8], words: usize) -> Vec<u64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::seeding::seeded;
 
     fn naive_length(first: &[u8], second: &[u8]) -> usize {
         let mut above = vec![0; second.len() + 1];
@@ -83,8 +84,7 @@ mod tests {
 
     #[test]
     fn the_runs_are_common_and_as_long_as_can_be() {
-        let mut rng = fastrand::Rng::new();
-        println!("seed {}", rng.get_seed());
+        let mut rng = seeded();
         for _ in 0..100 {
             let [first, second] =
                 [(); 2].map(|()| Vec::from_iter((0..rng.usize(..200)).map(|_| rng.u8(..5))));

@@ -122,6 +122,7 @@ impl Field {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::seeding::seeded;
 
     fn spread(bytes: &[u8]) -> Vec<bool> {
         (0..bytes.len() * 8).map(|bit| bytes[bit / 8] & 0x80 >> (bit % 8) != 0).collect()
@@ -129,8 +130,7 @@ mod tests {
 
     #[test]
     fn agrees_with_a_list_of_bits() {
-        let mut rng = fastrand::Rng::new();
-        println!("seed {}", rng.get_seed());
+        let mut rng = seeded();
         for _ in 0..2000 {
             let mut bytes = vec![if rng.bool() { 0 } else { u8::MAX }; 90];
             let mut model = spread(&bytes);

@@ -128,11 +128,11 @@ pub(super) fn random_element(rng: &mut fastrand::Rng, variety: u64, longest: usi
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::seeding::seeded;
 
     #[test]
     fn every_element_reads_back_as_written() {
-        let mut rng = fastrand::Rng::new();
-        println!("seed {}", rng.get_seed());
+        let mut rng = seeded();
         let edges = [i64::MAX, i64::MIN, 0, 127, 128].map(|number| number.to_string().into_bytes());
         for text in (0..20_000).map(|_| random_element(&mut rng, u64::MAX, 12)).chain(edges) {
             assert_eq!(*Element::decode(&Encoded::new(&text)), *text);

@@ -281,6 +281,7 @@ impl ExactSizeIterator for Iter<'_> {}
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::seeding::seeded;
 
     fn random_item(rng: &mut fastrand::Rng) -> Vec<u8> {
         let len = if rng.u8(..8) == 0 { rng.usize(253..258) } else { rng.usize(..4) };
@@ -294,8 +295,7 @@ mod tests {
 
     #[test]
     fn behaves_as_a_vector_of_byte_strings() {
-        let mut rng = fastrand::Rng::new();
-        println!("seed {}", rng.get_seed());
+        let mut rng = seeded();
         let (mut packed, mut model) = (Packed::default(), Vec::<Vec<u8>>::new());
         for _ in 0..3000 {
             let range = random_range(&mut rng, model.len());

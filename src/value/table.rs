@@ -332,6 +332,7 @@ mod tests {
     use std::collections::HashSet;
 
     use super::*;
+    use crate::seeding::seeded;
 
     fn numbered(count: u32) -> Table<u32> {
         let mut table = Table::default();
@@ -355,8 +356,7 @@ mod tests {
 
     #[test]
     fn a_scan_meets_every_key_that_stayed() {
-        let mut rng = fastrand::Rng::new();
-        println!("seed {}", rng.get_seed());
+        let mut rng = seeded();
         let mut table = numbered(3000);
         let mut unseen: HashSet<u32> = (0..3000).collect();
         let mut cursor = 0;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::array;
 use crate::support::{Client, Server, eventually, unix_ms};
+use crate::seeding::seeded;
 
 const FEED: [&str; 2] = ["--expired-feed", "feed"];
 
@@ -85,12 +86,6 @@ fn assert_fed_once(client: &mut Client, jobs: Vec<(String, i64)>) {
     fed.sort();
     expected.sort();
     assert_eq!(fed, expected);
-}
-
-fn seeded() -> fastrand::Rng {
-    let seed = fastrand::u64(..);
-    println!("seed {seed}");
-    fastrand::Rng::with_seed(seed)
 }
 
 #[test]

@@ -16,6 +16,8 @@ mod persistence;
 mod protocol;
 mod replication;
 mod scripting;
+#[path = "../../src/seeding.rs"]
+mod seeding;
 mod sessions;
 mod sorted_sets;
 mod streams;

@@ -64,11 +64,11 @@ impl Input {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::seeding::seeded;
 
     #[test]
     fn bytes_come_out_in_order_and_memory_returns() {
-        let mut rng = fastrand::Rng::new();
-        println!("seed {}", rng.get_seed());
+        let mut rng = seeded();
         let (mut input, mut model) = (Input::default(), Vec::new());
         for round in 0..=u8::MAX {
             let piece = vec![round; if round == 9 { 3 * KEPT_BYTES } else { rng.usize(..50) }];

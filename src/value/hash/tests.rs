@@ -1,10 +1,9 @@
 use std::collections::BTreeMap;
 
-use fastrand::Rng;
-
 use super::*;
 use crate::value::element::random_element;
 use crate::value::repacked;
+use crate::seeding::seeded;
 
 type Model = BTreeMap<Vec<u8>, (Vec<u8>, Option<i64>)>;
 
@@ -26,8 +25,7 @@ fn assert_shows_only_live_fields(hash: &Hash, model: &Model, now: i64) {
 
 /// Runs random changes against a model, and gives the encoding that the hash ended in.
 fn follows_the_model(variety: u64, longest: usize, percent_with_deadline: u8) -> &'static str {
-    let mut rng = Rng::new();
-    println!("seed {}", rng.get_seed());
+    let mut rng = seeded();
     let (mut hash, mut model) = (Hash::default(), Model::new());
     for now in 0..4000 {
         let name = random_element(&mut rng, variety, longest);

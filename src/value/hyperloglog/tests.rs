@@ -1,6 +1,7 @@
 use std::ops::Range;
 
 use super::*;
+use crate::seeding::seeded;
 
 fn counter_of(numbers: Range<u32>) -> Vec<u8> {
     let mut counter = Vec::new();
@@ -19,8 +20,7 @@ fn union_of(counters: &[&[u8]]) -> Result<Union, Fault> {
 
 #[test]
 fn both_forms_hold_the_highest_value_seen_by_each_register() {
-    let mut rng = fastrand::Rng::new();
-    println!("seed {}", rng.get_seed());
+    let mut rng = seeded();
     for (crowded_into, ends_dense) in [(40, false), (REGISTERS, true)] {
         let (mut counter, mut model) = (counter_of(0..0), [0; REGISTERS]);
         for step in 0..3000 {

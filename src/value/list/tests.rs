@@ -3,6 +3,7 @@ use fastrand::Rng;
 use super::*;
 use crate::value::element::random_element;
 use crate::value::repacked;
+use crate::seeding::seeded;
 
 fn equal_indexes(model: &[Vec<u8>], wanted: &[u8], from: End) -> Vec<usize> {
     let mut indexes: Vec<usize> = (0..model.len()).filter(|&index| model[index] == wanted).collect();
@@ -48,8 +49,7 @@ fn change(rng: &mut Rng, list: &mut List, model: &mut Vec<Vec<u8>>, growing: boo
 
 #[test]
 fn behaves_as_a_vector_while_it_grows_and_shrinks() {
-    let mut rng = Rng::new();
-    println!("seed {}", rng.get_seed());
+    let mut rng = seeded();
     let (mut list, mut model) = (List::default(), Vec::new());
     for step in 0..4000 {
         change(&mut rng, &mut list, &mut model, step / 700 % 2 == 0);

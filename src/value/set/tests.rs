@@ -5,11 +5,11 @@ use fastrand::Rng;
 use super::*;
 use crate::value::element::random_element;
 use crate::value::repacked;
+use crate::seeding::seeded;
 
 /// Runs random changes against a model, and gives the encoding that the set ended in.
 fn follows_the_model(member: impl Fn(&mut Rng) -> Vec<u8>) -> &'static str {
-    let mut rng = Rng::new();
-    println!("seed {}", rng.get_seed());
+    let mut rng = seeded();
     let (mut set, mut model) = (Set::default(), BTreeSet::new());
     for step in 0..3000 {
         let member = member(&mut rng);

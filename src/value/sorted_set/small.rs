@@ -137,6 +137,7 @@ impl DoubleEndedIterator for Iter<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::seeding::seeded;
 
     #[test]
     fn everyday_scores_are_short() {
@@ -148,8 +149,7 @@ mod tests {
 
     #[test]
     fn every_score_reads_back_exactly() {
-        let mut rng = fastrand::Rng::new();
-        println!("seed {}", rng.get_seed());
+        let mut rng = seeded();
         for _ in 0..20_000 {
             let score = (rng.i64(..) >> rng.u32(..64)) as f64 / 10f64.powi(rng.i32(0..6));
             let (bytes, len) = encode(score);

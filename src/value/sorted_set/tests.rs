@@ -4,15 +4,10 @@ use std::ops::RangeBounds;
 use fastrand::Rng;
 
 use super::*;
+use crate::seeding::seeded;
 
 /// Scores and members, kept sorted.
 type Model = Vec<(f64, Vec<u8>)>;
-
-fn seeded() -> Rng {
-    let rng = Rng::new();
-    println!("seed {}", rng.get_seed());
-    rng
-}
 
 fn random_bound<T>(rng: &mut Rng, value: T) -> Bound<T> {
     match rng.u8(..5) {

@@ -5,14 +5,9 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 
 use super::*;
+use crate::seeding::seeded;
 
 type Fields = Vec<(Vec<u8>, Vec<u8>)>;
-
-fn seeded() -> Rng {
-    let seed = fastrand::u64(..);
-    println!("seed {seed}");
-    Rng::with_seed(seed)
-}
 
 fn owned(entry: StreamEntry) -> (StreamId, Fields) {
     (entry.id, entry.fields().map(|(name, value)| (name.to_vec(), value.to_vec())).collect())

@@ -1,19 +1,11 @@
 use std::fs;
 
-use tempfile::TempDir;
-
 use super::number;
-use crate::support::{Program, Server, eventually};
-
-fn folder_with(config: &str) -> TempDir {
-    let dir = TempDir::new().unwrap();
-    fs::write(dir.path().join("redis.conf"), config).unwrap();
-    dir
-}
+use crate::support::{Program, Server, eventually, folder_with};
 
 #[test]
 fn settings_changed_while_running_survive_a_rewrite_and_restart() {
-    let mut server = Program::Ebbtide.start_in(folder_with("# ours\nMaxMemory 1gb\n"), &["redis.conf"]);
+    let mut server = Program::Ebbtide.start_in(folder_with("redis.conf", "# ours\nMaxMemory 1gb\n"), &["redis.conf"]);
     let mut client = server.client();
     client.check("CONFIG GET MAXMEMORY", ["maxmemory", "1073741824"]);
     client.ok("CONFIG SET maxmemory 2gb expire-threads 3 expire-budget 20");
@@ -40,7 +32,7 @@ fn config_set_changes_all_or_nothing_and_no_path() {
 #[test]
 fn a_fault_in_the_file_stops_start_up_and_names_its_line() {
     for (config, message) in [("\nmaxclient 5", "line 2: unknown directive"), ("tls-port 6380", "no TLS")] {
-        let mut server = Program::Ebbtide.spawn_in(folder_with(config), &["redis.conf"]);
+        let mut server = Program::Ebbtide.spawn_in(folder_with("redis.conf", config), &["redis.conf"]);
         assert!(!server.await_exit().success());
         assert!(server.log().contains(message), "{}", server.log());
     }

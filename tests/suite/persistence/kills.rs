@@ -3,19 +3,16 @@
 //! `EBBTIDE_KILLS` sets the number of kills, and `EBBTIDE_SEED` the first seed.
 
 use std::time::Duration;
-use std::{env, io, thread};
+use std::{io, thread};
 
 use super::LOGGING;
 use crate::support::{Client, Program, Reply, Server, words};
+use crate::seeding::setting;
 
 const WRITERS: usize = 3;
 /// Then the folder is started afresh, so that the first log is made often too.
 const KILLS_PER_FOLDER: u64 = 8;
 const SCRIPT: &str = "redis.call('INCR', KEYS[1]) redis.call('RPUSH', KEYS[2], 'x') return redis.call('HINCRBY', KEYS[3], 'n', 1)";
-
-fn setting(name: &str, default: u64) -> u64 {
-    env::var(name).map_or(default, |text| text.parse().unwrap())
-}
 
 /// Each transaction adds one to a counter, a list and a field. Returns the count.
 fn transact(client: &mut Client, writer: usize, random: &mut fastrand::Rng) -> io::Result<i64> {

@@ -10,6 +10,7 @@ use std::fs;
 use tempfile::TempDir;
 
 use crate::support::{Client, Program, Server};
+use crate::support::folder_with;
 
 pub const LOGGING: &[&str] = &["--appendonly", "yes", "--appendfsync", "always"];
 
@@ -17,12 +18,6 @@ pub fn rewrite(client: &mut Client) {
     client.check("BGREWRITEAOF", "Background append only file rewriting started");
     client.await_info("aof_rewrite_in_progress", 0);
     assert_eq!(client.info("aof_last_bgrewrite_status").unwrap(), "ok");
-}
-
-fn folder_with(name: &str, contents: &[u8]) -> TempDir {
-    let dir = TempDir::new().unwrap();
-    fs::write(dir.path().join(name), contents).unwrap();
-    dir
 }
 
 /// Starts a server that must give up, saying each of `complaints`.

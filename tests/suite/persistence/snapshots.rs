@@ -29,7 +29,7 @@ fn kept_files_of_every_format_still_load() {
     ];
     for (name, detail) in ours.into_iter().chain(theirs) {
         println!("{name}");
-        let server = Program::Ebbtide.start_in(folder_with("dump.rdb", &kept_file(name)), &[]);
+        let server = Program::Ebbtide.start_in(folder_with("dump.rdb", kept_file(name)), &[]);
         assert_same(&describe(&mut server.client(), detail), &describe(&mut original.client(), detail));
     }
 }
@@ -124,7 +124,7 @@ fn a_damaged_snapshot_stops_start_up_and_is_left_alone() {
     let server =
         refused_start(folder_with("dump.rdb", &bytes), &["--save", "1 1"], &["dump.rdb", "at offset"]);
     assert_eq!(fs::read(server.dir().join("dump.rdb")).unwrap(), bytes);
-    refused_start(folder_with("dump.rdb", &kept_file("redis-7")), &["--databases", "4"], &["database 9"]);
+    refused_start(folder_with("dump.rdb", kept_file("redis-7")), &["--databases", "4"], &["database 9"]);
 }
 
 #[test]

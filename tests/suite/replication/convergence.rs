@@ -10,6 +10,7 @@ use super::relay::Relay;
 use super::workload::{assert_identical, contents, scribble};
 use super::{catch_up, number};
 use crate::support::Server;
+use crate::seeding::setting;
 
 const STEPS: usize = 14;
 
@@ -97,8 +98,6 @@ impl Chain {
 
 #[test]
 fn replicas_end_identical_to_their_primary() {
-    let setting =
-        |name, default| std::env::var(name).map_or(default, |text: String| text.parse::<u64>().unwrap());
     for seed in (setting("EBBTIDE_SEED", 1)..).take(setting("EBBTIDE_ROUNDS", 3) as usize) {
         println!("seed {seed}");
         let mut rng = Rng::with_seed(seed);

@@ -7,7 +7,8 @@ use fastrand::Rng;
 use tempfile::TempDir;
 
 use super::{catch_up, follow, number};
-use crate::fuzzing::{edge, seeds};
+use crate::fuzzing::edge;
+use crate::seeding::seeds;
 use crate::peers::differential::grammar::Grammar;
 use crate::persistence::sample::{Detail, assert_same, describe};
 use crate::support::{Client, Program, Reply, Server};

@@ -7,6 +7,8 @@ mod server;
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
+use tempfile::TempDir;
+
 pub use client::{Client, encode, words};
 pub use reply::Reply;
 pub use server::{Helper, Port, Program, Server, peer_path, peer_program};
@@ -27,4 +29,11 @@ pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
 /// The wall clock in Unix milliseconds.
 pub fn unix_ms() -> i64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64
+}
+
+/// A scratch folder that holds one file.
+pub fn folder_with(name: &str, contents: impl AsRef<[u8]>) -> TempDir {
+    let dir = TempDir::new().unwrap();
+    std::fs::write(dir.path().join(name), contents).unwrap();
+    dir
 }

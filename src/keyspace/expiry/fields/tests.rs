@@ -8,6 +8,7 @@ use crate::keyspace::Fixture;
 use crate::keyspace::unix_ms;
 use crate::text::parse_i64;
 use crate::{Builder, Db, Expiry, ExpiryFeed, Keyspace, Response};
+use crate::seeding::seeded;
 
 const MS: Duration = Duration::from_millis(1);
 
@@ -89,8 +90,7 @@ fn each_field_expires_once_and_a_replica_agrees() -> Result<()> {
 }
 
 fn follow_the_model(names: u8) -> Result<()> {
-    let mut rng = Rng::new();
-    println!("seed {}", rng.get_seed());
+    let mut rng = seeded();
     let (sender, heard) = crossbeam_channel::unbounded();
     let primary = Fixture::new(Keyspace::builder().on_expiry(move |expired| {
         let (name, value) = (expired.field().unwrap().to_vec(), expired.value().unwrap().to_vec());

@@ -16,7 +16,7 @@ use grammar::Grammar;
 
 fn assert_agreement(program: Program, families: &[&str]) {
     let grammar = Grammar::load(families);
-    let seeds = crate::fuzzing::seeds(60);
+    let seeds = crate::seeding::seeds(60);
     let first_seed = seeds.start;
     let mut duel = Duel::against_valkey(program);
     for seed in seeds {
