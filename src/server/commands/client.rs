@@ -19,7 +19,7 @@ pub(super) const FAMILY: Family<SessionHandler> = commands! { "connection":
     "client|info", 2, [NOSCRIPT LOADING STALE], Keys::None, client_list::info, "Describes the connection.";
     "client|list", -2, [ADMIN NOSCRIPT LOADING STALE], Keys::None, client_list::list, "Describes the connections that match filters.";
     "client|kill", -3, [ADMIN NOSCRIPT LOADING STALE], Keys::None, client_list::kill, "Closes the connections that match filters.";
-    "client|unblock", -3, [ADMIN NOSCRIPT LOADING STALE], Keys::None, unblock, "Ends another connection's wait for a key.";
+    "client|unblock", -3, [ADMIN NOSCRIPT LOADING STALE], Keys::None, unblock, "Ends another connection's wait for a key or for replicas.";
     "client|reply", 3, [NOSCRIPT LOADING STALE NO_MULTI], Keys::None, reply_mode, "Turns replies on or off, or skips the next.";
     "client|no-evict", 3, [ADMIN NOSCRIPT LOADING STALE], Keys::None, no_evict, "Exempts the connection from maxmemory-clients.";
     "client|no-touch", 3, [NOSCRIPT LOADING STALE], Keys::None, no_touch, "Keeps the connection's commands from counting as uses of keys.";
@@ -75,7 +75,8 @@ fn unblock(request: &mut Request, reply: &mut Reply) -> Outcome {
         _ => false,
     };
     let refusal = is_error.then_some(Refusal::new("UNBLOCKED client unblocked via CLIENT UNBLOCK"));
-    reply.flag(request.server().audience.waiters.unblock(integer(request.args[2])? as u64, refusal));
+    let (server, id) = (request.server(), integer(request.args[2])? as u64);
+    reply.flag(server.audience.waiters.unblock(id, refusal.clone()) || server.replication.waiting.unblock(id, refusal));
     Ok(())
 }
 

@@ -16,7 +16,7 @@ pub(super) fn clients(server: &Server, report: &mut Report) {
     let count = |test: fn(&Profile) -> bool| {
         server.clients.iter().filter(|client| test(&client.profile.lock())).count()
     };
-    report.field("blocked_clients", waiters.clients());
+    report.field("blocked_clients", waiters.clients() + server.replication.waiting.clients());
     report.field("tracking_clients", tracking.clients());
     report.field("pubsub_clients", count(|profile| profile.kind() == "pubsub"));
     report.field("watching_clients", count(|profile| profile.watched_keys > 0));

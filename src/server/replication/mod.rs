@@ -57,7 +57,7 @@ const TICK: Duration = Duration::from_millis(100);
 pub(super) struct Replication {
     backlog: Arc<Backlog>,
     role: Mutex<Role>,
-    waiting: Waiting,
+    pub(super) waiting: Waiting,
     full_syncs: AtomicU64,
     partial_syncs: AtomicU64,
     refused_partial_syncs: AtomicU64,

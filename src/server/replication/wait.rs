@@ -26,16 +26,42 @@ pub(super) struct Wait {
     deadline: Option<Instant>,
 }
 
+struct Waiter {
+    client: Arc<Client>,
+    /// Set by CLIENT UNBLOCK: an error, or `Ok` to end as if the time were up.
+    verdict: Option<Outcome>,
+}
+
+/// The clients that are in WAIT, by id.
 #[derive(Default)]
-pub(super) struct Waiting(Mutex<HashMap<u64, Arc<Client>>>);
+pub(in crate::server) struct Waiting(Mutex<HashMap<u64, Waiter>>);
 
 impl Waiting {
-    pub(super) fn remove(&self, client: &Client) {
-        self.0.lock().remove(&client.id);
+    /// Returns whether its wait has been cut short.
+    fn enter(&self, client: &Arc<Client>) -> bool {
+        let new = || Waiter { client: Arc::clone(client), verdict: None };
+        self.0.lock().entry(client.id).or_insert_with(new).verdict.is_some()
+    }
+
+    pub(super) fn remove(&self, client: &Client) -> Option<Outcome> {
+        self.0.lock().remove(&client.id)?.verdict
     }
 
     pub(super) fn wake_all(&self) {
-        self.0.lock().values().for_each(|client| client.wake());
+        self.0.lock().values().for_each(|waiter| waiter.client.wake());
+    }
+
+    pub(in crate::server) fn clients(&self) -> usize {
+        self.0.lock().len()
+    }
+
+    /// Ends a client's wait with an error, or as if it had timed out. Returns whether it was waiting.
+    pub(in crate::server) fn unblock(&self, client: u64, refusal: Option<Refusal>) -> bool {
+        let mut waiters = self.0.lock();
+        let Some(waiter) = waiters.get_mut(&client).filter(|waiter| waiter.verdict.is_none()) else { return false };
+        waiter.verdict = Some(refusal.map_or(Ok(()), Err));
+        waiter.client.wake();
+        true
     }
 }
 
@@ -78,13 +104,14 @@ pub(super) fn wait(request: &mut Request, reply: &mut Reply) -> Outcome {
     let (replication, client) = (&server.replication, Arc::clone(&request.session.client));
     let wait = request.session.peer.wait.take().map_or_else(|| begin(request), Ok)?;
     // Before counting, so that no acknowledgement falls between the two.
-    replication.waiting.0.lock().insert(client.id, Arc::clone(&client));
+    let is_unblocked = replication.waiting.enter(&client);
     let has_it =
         |replica: &&Arc<Replica>| replica.is_online() && replica.standing().acknowledged >= Some(wait.offset);
     let count = replication.backlog.replicas().iter().filter(has_it).count();
     let is_demoted = server.engine.modes().contains(Modes::REPLICA);
     let is_over = count as i64 >= wanted
         || is_demoted
+        || is_unblocked
         || request.txn.is_some()
         || wait.deadline.is_some_and(|deadline| deadline <= Instant::now());
     request.session.flags.set(SessionFlags::BLOCKED, !is_over);
@@ -93,7 +120,7 @@ pub(super) fn wait(request: &mut Request, reply: &mut Reply) -> Outcome {
         request.session.peer.wait = Some(wait);
         return request.park(Park::Wait(wait.deadline));
     }
-    replication.waiting.remove(&client);
+    replication.waiting.remove(&client).transpose()?;
     if is_demoted {
         return Err(UNBLOCKED);
     }

@@ -124,6 +124,24 @@ fn wait_counts_only_replicas_that_have_the_write() {
 }
 
 #[test]
+fn a_client_in_wait_counts_as_blocked_and_can_be_unblocked() {
+    let server = Server::start();
+    let (mut waiter, mut admin) = (server.client(), server.client());
+    let id = waiter.run("CLIENT ID").int();
+    let mut unblock = |reason: &str| {
+        waiter.send("WAIT 1 0");
+        admin.await_info("blocked_clients", "1");
+        admin.check(&format!("CLIENT UNBLOCK {id} {reason}"), 1);
+        let reply = waiter.read();
+        admin.await_info("blocked_clients", "0");
+        admin.check(&format!("CLIENT UNBLOCK {id}"), 0);
+        reply
+    };
+    assert!(unblock("ERROR").is_error("UNBLOCKED"));
+    assert_eq!(unblock("TIMEOUT").int(), 0);
+}
+
+#[test]
 fn messages_reach_a_replicas_subscribers_after_the_writes_before_them() {
     let (primary, replica) = pair(&[]);
     let mut listener = replica.client();
