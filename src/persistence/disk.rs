@@ -68,11 +68,11 @@ impl Disk for RealDisk {
     }
 
     fn create_folder(&self, folder: &Path) -> io::Result<()> {
-        if folder.is_dir() {
-            return Ok(());
-        }
+        let is_missing = |path: &&Path| !path.as_os_str().is_empty() && !path.is_dir();
+        let missing: Vec<&Path> = folder.ancestors().take_while(is_missing).collect();
         fs::create_dir_all(folder)?;
-        self.sync_folder(&folder.join(".."))
+        // Each new name is durable only once the folder that holds it is synced.
+        missing.iter().try_for_each(|new| self.sync_folder(&new.join("..")))
     }
 
     fn sync_folder(&self, folder: &Path) -> io::Result<()> {

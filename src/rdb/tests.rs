@@ -1,8 +1,8 @@
 use super::compact::{Compact, Item, Items, Listpack};
 use super::*;
 use crate::keyspace::{OwnedValue, UnixMs, ValueRef};
-use crate::value::{Hash, SortedSet};
 use crate::seeding::seeds;
+use crate::value::{Hash, SortedSet};
 
 /// Between them they have every layout that today's servers write.
 const FILES: [&[u8]; 5] = [

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use crate::array;
-use crate::support::{Client, Server, eventually, unix_ms};
 use crate::seeding::seeded;
+use crate::support::{Client, Server, eventually, unix_ms};
 
 const FEED: [&str; 2] = ["--expired-feed", "feed"];
 

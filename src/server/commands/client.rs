@@ -76,7 +76,10 @@ fn unblock(request: &mut Request, reply: &mut Reply) -> Outcome {
     };
     let refusal = is_error.then_some(Refusal::new("UNBLOCKED client unblocked via CLIENT UNBLOCK"));
     let (server, id) = (request.server(), integer(request.args[2])? as u64);
-    reply.flag(server.audience.waiters.unblock(id, refusal.clone()) || server.replication.waiting.unblock(id, refusal));
+    reply.flag(
+        server.audience.waiters.unblock(id, refusal.clone())
+            || server.replication.waiting.unblock(id, refusal),
+    );
     Ok(())
 }
 

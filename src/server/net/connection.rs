@@ -173,6 +173,7 @@ impl Connection {
         match read {
             Ok(count) => {
                 self.at_end = count == 0;
+                // A short read has emptied a stream socket (epoll(7)), so no second call need confirm it.
                 self.readable = count == buffer.len() || self.hung_up && count > 0;
                 Ok(count)
             }

@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
-use std::os::unix::net::{UnixDatagram, UnixStream};
+use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
@@ -14,6 +14,7 @@ use mio::{Events, Interest, Poll, Token, Waker};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
 use super::stream::{Accepted, Address, SocketFile, Stream};
+use super::systemd;
 use super::worker::{self, Mailbox, Message};
 use crate::config::Config;
 use crate::server::dispatch::access;
@@ -68,16 +69,8 @@ pub(crate) fn run(config: Config) -> Result<()> {
 
 fn announce_readiness(server: &Arc<Server>) {
     tracing::info!(threads = server.threads, shards = server.engine.shards(), "Ready to accept connections");
-    if let Err(error) = notify_systemd() {
+    if let Err(error) = systemd::notify_ready() {
         tracing::warn!(%error, "Cannot tell systemd that the server is ready");
-    }
-}
-
-/// Redis's own unit files have `Type=notify`, and would give up on a server that said nothing.
-fn notify_systemd() -> io::Result<()> {
-    match std::env::var_os("NOTIFY_SOCKET") {
-        Some(socket) => UnixDatagram::unbound()?.send_to(b"READY=1", socket).map(drop),
-        None => Ok(()),
     }
 }
 

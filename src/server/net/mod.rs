@@ -7,4 +7,5 @@ pub(super) mod limits;
 pub(super) mod listen;
 mod output;
 pub(super) mod stream;
+mod systemd;
 pub(super) mod worker;

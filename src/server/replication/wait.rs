@@ -58,7 +58,9 @@ impl Waiting {
     /// Ends a client's wait with an error, or as if it had timed out. Returns whether it was waiting.
     pub(in crate::server) fn unblock(&self, client: u64, refusal: Option<Refusal>) -> bool {
         let mut waiters = self.0.lock();
-        let Some(waiter) = waiters.get_mut(&client).filter(|waiter| waiter.verdict.is_none()) else { return false };
+        let Some(waiter) = waiters.get_mut(&client).filter(|waiter| waiter.verdict.is_none()) else {
+            return false;
+        };
         waiter.verdict = Some(refusal.map_or(Ok(()), Err));
         waiter.client.wake();
         true

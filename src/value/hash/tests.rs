@@ -1,9 +1,9 @@
 use std::collections::BTreeMap;
 
 use super::*;
+use crate::seeding::seeded;
 use crate::value::element::random_element;
 use crate::value::repacked;
-use crate::seeding::seeded;
 
 type Model = BTreeMap<Vec<u8>, (Vec<u8>, Option<i64>)>;
 

@@ -1,9 +1,9 @@
 use fastrand::Rng;
 
 use super::*;
+use crate::seeding::seeded;
 use crate::value::element::random_element;
 use crate::value::repacked;
-use crate::seeding::seeded;
 
 fn equal_indexes(model: &[Vec<u8>], wanted: &[u8], from: End) -> Vec<usize> {
     let mut indexes: Vec<usize> = (0..model.len()).filter(|&index| model[index] == wanted).collect();

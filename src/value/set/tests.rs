@@ -3,9 +3,9 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 
 use super::*;
+use crate::seeding::seeded;
 use crate::value::element::random_element;
 use crate::value::repacked;
-use crate::seeding::seeded;
 
 /// Runs random changes against a model, and gives the encoding that the set ended in.
 fn follows_the_model(member: impl Fn(&mut Rng) -> Vec<u8>) -> &'static str {

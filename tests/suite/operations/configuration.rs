@@ -5,7 +5,8 @@ use crate::support::{Program, Server, eventually, folder_with};
 
 #[test]
 fn settings_changed_while_running_survive_a_rewrite_and_restart() {
-    let mut server = Program::Ebbtide.start_in(folder_with("redis.conf", "# ours\nMaxMemory 1gb\n"), &["redis.conf"]);
+    let mut server =
+        Program::Ebbtide.start_in(folder_with("redis.conf", "# ours\nMaxMemory 1gb\n"), &["redis.conf"]);
     let mut client = server.client();
     client.check("CONFIG GET MAXMEMORY", ["maxmemory", "1073741824"]);
     client.ok("CONFIG SET maxmemory 2gb expire-threads 3 expire-budget 20");

@@ -1,4 +1,4 @@
-//! What the server asks of Linux and of systemd.
+//! What the server asks of Linux.
 
 use std::fs;
 

@@ -6,8 +6,8 @@ use std::time::Duration;
 use std::{io, thread};
 
 use super::LOGGING;
-use crate::support::{Client, Program, Reply, Server, words};
 use crate::seeding::setting;
+use crate::support::{Client, Program, Reply, Server, words};
 
 const WRITERS: usize = 3;
 /// Then the folder is started afresh, so that the first log is made often too.

@@ -9,8 +9,8 @@ use std::fs;
 
 use tempfile::TempDir;
 
-use crate::support::{Client, Program, Server};
 use crate::support::folder_with;
+use crate::support::{Client, Program, Server};
 
 pub const LOGGING: &[&str] = &["--appendonly", "yes", "--appendfsync", "always"];
 

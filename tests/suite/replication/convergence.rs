@@ -9,8 +9,8 @@ use fastrand::Rng;
 use super::relay::Relay;
 use super::workload::{assert_identical, contents, scribble};
 use super::{catch_up, number};
-use crate::support::Server;
 use crate::seeding::setting;
+use crate::support::Server;
 
 const STEPS: usize = 14;
 

@@ -8,9 +8,9 @@ use tempfile::TempDir;
 
 use super::{catch_up, follow, number};
 use crate::fuzzing::edge;
-use crate::seeding::seeds;
 use crate::peers::differential::grammar::Grammar;
 use crate::persistence::sample::{Detail, assert_same, describe};
+use crate::seeding::seeds;
 use crate::support::{Client, Program, Reply, Server};
 
 const STEPS_PER_ROUND: usize = 60;

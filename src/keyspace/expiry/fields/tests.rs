@@ -6,9 +6,9 @@ use fastrand::Rng;
 use super::*;
 use crate::keyspace::Fixture;
 use crate::keyspace::unix_ms;
+use crate::seeding::seeded;
 use crate::text::parse_i64;
 use crate::{Builder, Db, Expiry, ExpiryFeed, Keyspace, Response};
-use crate::seeding::seeded;
 
 const MS: Duration = Duration::from_millis(1);
 
