@@ -5,8 +5,6 @@ mod log;
 pub mod sample;
 mod snapshots;
 
-use std::fs;
-
 use tempfile::TempDir;
 
 use crate::support::folder_with;
