@@ -37,8 +37,8 @@ pub enum Error {
     /// The keyspace was built without an expiry feed.
     #[error("the keyspace has no expiry feed")]
     NoFeed,
-    /// The keyspace's files cannot be written, for this reason. Writes are refused until they can. The write that
-    /// first meets the failure has been made in memory, and may or may not outlive a crash.
+    /// The keyspace's files cannot be written, for this reason. Writes are refused until they can. The write
+    /// that first meets the failure has been made in memory, and may or may not outlive a crash.
     #[error("{0}")]
     Storage(Box<str>),
     /// A command answered with this error, in Redis's wording.

@@ -40,8 +40,8 @@ impl Db {
         keys
     }
 
-    /// Shows each key's string to `read`, in order and with its index in `keys`. A key that is missing or holds
-    /// another type gives `None`. Each key is read on its own; for one instant use [`Db::transaction`].
+    /// Shows each key's string to `read`, in order and with its index in `keys`. A key that is missing or
+    /// holds another type gives `None`. Each key is read on its own; for one instant use [`Db::transaction`].
     ///
     /// ```
     /// # let db = ebbtide::Keyspace::builder().build()?.db(0)?;
@@ -72,8 +72,8 @@ impl Db {
         }))
     }
 
-    /// Stores each pair's string, in order. Each is stored on its own, and an error stops the rest; for all or
-    /// nothing use [`Db::transaction`].
+    /// Stores each pair's string, in order. Each is stored on its own, and an error stops the rest; for all
+    /// or nothing use [`Db::transaction`].
     pub fn set_many<K, V>(&self, pairs: impl IntoIterator<Item = (K, V)>, expiry: Expiry) -> Result<()>
     where
         K: AsRef<[u8]>,

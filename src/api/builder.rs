@@ -85,8 +85,8 @@ impl Builder {
         Builder { databases, ..self }
     }
 
-    /// How many locks the keys are spread over, rounded up to a power of two and 4,096 at most. The default is
-    /// 16 for each core, from 32 to 256.
+    /// How many locks the keys are spread over, rounded up to a power of two and 4,096 at most. The default
+    /// is 16 for each core, from 32 to 256.
     pub fn shards(self, shards: usize) -> Builder {
         Builder { shards: Some(shards), ..self }
     }
@@ -120,9 +120,9 @@ impl Builder {
 
     /// Calls `listener` once for each key that expires, outside any lock, so it may use the keyspace.
     ///
-    /// It runs on a thread of its own, or [without threads](Builder::without_threads) on the thread that found
-    /// the key dead, before that call returns. No event is dropped: with 65,536 waiting, sweeps pause, and with
-    /// twice that each call that expires a key takes a millisecond. A panic is caught and counted in
+    /// It runs on a thread of its own, or [without threads](Builder::without_threads) on the thread that
+    /// found the key dead, before that call returns. No event is dropped: with 65,536 waiting, sweeps pause,
+    /// and with twice that each call that expires a key takes a millisecond. A panic is caught and counted in
     /// [`Stats::listener_panics`](crate::Stats::listener_panics).
     ///
     /// A listener that owns a [`Keyspace`] or [`Db`](crate::Db) keeps it alive for ever; give it a
@@ -142,8 +142,8 @@ impl Builder {
     }
 
     /// Appends each key and hash field that expires, with its value, to a stream in its database. Unlike a
-    /// [listener's](Builder::on_expiry) events, the entries are data: they are saved with the keyspace and stay
-    /// until they are acknowledged. Read them with [`Db::feed_consumer`](crate::Db::feed_consumer).
+    /// [listener's](Builder::on_expiry) events, the entries are data: they are saved with the keyspace and
+    /// stay until they are acknowledged. Read them with [`Db::feed_consumer`](crate::Db::feed_consumer).
     pub fn expiry_feed(self, feed: ExpiryFeed) -> Builder {
         Builder { feed: Some(feed), ..self }
     }

@@ -17,8 +17,8 @@ pub(super) fn checked(bytes: &[u8]) -> Result<&[u8]> {
 ///
 /// # Errors
 /// A method for strings gives [`Error::WrongType`] on a key of another type, and one that needs memory
-/// [`Error::OutOfMemory`] at the limit. Closures run under a shard's lock, so keep them short; a call from one
-/// into any keyspace gives [`Error::Reentrant`]. A closure that panics leaves the keyspace usable.
+/// [`Error::OutOfMemory`] at the limit. Closures run under a shard's lock, so keep them short; a call from
+/// one into any keyspace gives [`Error::Reentrant`]. A closure that panics leaves the keyspace usable.
 #[derive(Clone, Debug)]
 pub struct Db {
     keyspace: Keyspace,
@@ -94,8 +94,8 @@ impl Db {
         self.change(self.engine().key(key.as_ref()), |slot| Ok(slot.remove(Event::DEL)))
     }
 
-    /// About `count` keys from `cursor` on, and the cursor for the next call unless the scan is over. A key that
-    /// is there for the whole scan comes exactly once, however the database changes.
+    /// About `count` keys from `cursor` on, and the cursor for the next call unless the scan is over. A key
+    /// that is there for the whole scan comes exactly once, however the database changes.
     ///
     /// ```
     /// # let db = ebbtide::Keyspace::builder().build()?.db(0)?;

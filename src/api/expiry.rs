@@ -72,14 +72,16 @@ pub(super) fn instant_after(ttl: Duration, now: UnixMs) -> Result<UnixMs> {
 }
 
 impl Db {
-    /// Gives a key of any type a new time to live, and returns whether there was one. Zero expires it at once.
+    /// Gives a key of any type a new time to live, and returns whether there was one. Zero expires it at
+    /// once.
     pub fn expire(&self, key: impl AsRef<[u8]>, ttl: Duration) -> Result<bool> {
         self.change(self.engine().key(key.as_ref()), |slot| {
             Ok(slot.expire_at(instant_after(ttl, slot.now())?))
         })
     }
 
-    /// Gives a key a deadline, and returns whether there was one. A time that is not in the future expires it.
+    /// Gives a key a deadline, and returns whether there was one. A time that is not in the future expires
+    /// it.
     pub fn expire_at(&self, key: impl AsRef<[u8]>, deadline: SystemTime) -> Result<bool> {
         self.change(self.engine().key(key.as_ref()), |slot| Ok(slot.expire_at(unix_ms(deadline))))
     }

@@ -39,8 +39,9 @@ pub struct FeedEntry {
 }
 
 impl Db {
-    /// Joins `group` on this database's [expiry feed](crate::Builder::expiry_feed), creating the group if need be.
-    /// Each entry goes to one consumer of each group, and stays until every group has acknowledged it.
+    /// Joins `group` on this database's [expiry feed](crate::Builder::expiry_feed), creating the group if
+    /// need be. Each entry goes to one consumer of each group, and stays until every group has acknowledged
+    /// it.
     ///
     /// ```
     /// use std::time::Duration;
@@ -61,7 +62,8 @@ impl Db {
     pub fn feed_consumer(&self, group: impl AsRef<[u8]>, name: impl AsRef<[u8]>) -> Result<FeedConsumer> {
         let key = self.engine().feed.route().ok_or(Error::NoFeed)?.key().bytes.to_vec();
         let (group, name) = (group.as_ref().to_vec(), name.as_ref().to_vec());
-        // Asked first, because creating a group is refused when memory is full, which is when a consumer is needed.
+        // Asked first, because creating a group is refused when memory is full, which is when a consumer is
+        // needed.
         if self.call(&[b"XPENDING", &key[..], &group]).is_err() {
             match self.call(&[b"XGROUP", &b"CREATE"[..], &key, &group, b"0", b"MKSTREAM"]) {
                 Err(Error::Command(text)) if text.starts_with("BUSYGROUP") => {}
@@ -73,8 +75,8 @@ impl Db {
 }
 
 impl FeedConsumer {
-    /// Gives up to `count` entries, waiting up to `timeout` for the first. What a consumer of the same name read
-    /// earlier and did not acknowledge comes first, so an entry may be seen more than once.
+    /// Gives up to `count` entries, waiting up to `timeout` for the first. What a consumer of the same name
+    /// read earlier and did not acknowledge comes first, so an entry may be seen more than once.
     ///
     /// # Errors
     /// [`Error::Command`] with `NOGROUP` if the stream or the group has been deleted.

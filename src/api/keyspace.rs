@@ -70,8 +70,8 @@ impl Keyspace {
         Ok(Db::new(self.clone(), self.engine().database(index)?))
     }
 
-    /// Removes dead keys on this thread for about `budget`, and at least a few. With time left over it shrinks
-    /// tables and gives memory back. A keyspace with threads does all this by itself.
+    /// Removes dead keys on this thread for about `budget`, and at least a few. With time left over it
+    /// shrinks tables and gives memory back. A keyspace with threads does all this by itself.
     ///
     /// ```
     /// use std::time::Duration;

@@ -41,7 +41,8 @@ fn decode(mut reply: Reply) -> Response {
 }
 
 impl Db {
-    /// Runs any of the server's data commands. A blocking one does not wait, but answers as if its time were up.
+    /// Runs any of the server's data commands. A blocking one does not wait, but answers as if its time were
+    /// up.
     ///
     /// ```
     /// use ebbtide::Response;
@@ -52,8 +53,8 @@ impl Db {
     /// ```
     ///
     /// # Errors
-    /// An error reply becomes the matching [`Error`], or else [`Error::Command`], as does a reply of more than
-    /// 512 MiB.
+    /// An error reply becomes the matching [`Error`], or else [`Error::Command`], as does a reply of more
+    /// than 512 MiB.
     pub fn call<A: AsRef<[u8]>>(&self, args: &[A]) -> Result<Response> {
         guard::enter()?;
         let (row, args) = resolve(args)?;
@@ -70,8 +71,8 @@ impl Db {
         Ok(decode(reply))
     }
 
-    /// Runs `body` with `keys` locked and the clock stopped, so that nobody sees it half done. As with Redis's
-    /// EXEC there is no rollback: what was written before an error or a panic stays, so check first.
+    /// Runs `body` with `keys` locked and the clock stopped, so that nobody sees it half done. As with
+    /// Redis's EXEC there is no rollback: what was written before an error or a panic stays, so check first.
     ///
     /// ```
     /// # let db = ebbtide::Keyspace::builder().build()?.db(0)?;

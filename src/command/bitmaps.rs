@@ -14,8 +14,10 @@ pub(super) const FAMILY: Family<Handler> = commands! { "bitmap":
     "bitcount", -2, [READONLY], Keys::FIRST, bitcount, "Counts the bits that are set.";
     "bitpos", -3, [READONLY], Keys::FIRST, bitpos, "Finds the first bit that is set, or clear.";
     "bitop", -4, [WRITE DENYOOM], Keys::Range(2, -1, 1), bitop, "Stores the AND, OR, XOR or NOT of strings.";
-    "bitfield", -2, [WRITE DENYOOM], Keys::FIRST, |call, reply| bitfield(call, reply, true), "Reads and changes integers of any width inside a string.";
-    "bitfield_ro", -2, [READONLY FAST], Keys::FIRST, |call, reply| bitfield(call, reply, false), "Reads integers of any width inside a string.";
+    "bitfield", -2, [WRITE DENYOOM], Keys::FIRST, |call, reply| bitfield(call, reply, true),
+        "Reads and changes integers of any width inside a string.";
+    "bitfield_ro", -2, [READONLY FAST], Keys::FIRST, |call, reply| bitfield(call, reply, false),
+        "Reads integers of any width inside a string.";
 };
 
 const SETBIT: Event = EventClass::String.event("setbit");
@@ -150,7 +152,8 @@ fn parse_field(call: &Call, kind: &[u8], offset: &[u8]) -> Outcome<Field> {
         Some((b'u', Some(width @ 1..=63))) => (false, width as usize),
         _ => {
             return Err(Refusal::new(
-                "ERR Invalid bitfield type. Use something like i16 u8. Note that u64 is not supported but i64 is.",
+                "ERR Invalid bitfield type. Use something like i16 u8. Note that u64 is not supported but \
+                 i64 is.",
             ));
         }
     };

@@ -7,8 +7,10 @@ use crate::resp::Reply;
 use crate::value::Hash;
 
 pub(super) const FAMILY: Family<Handler> = commands! { "generic":
-    "dump", 2, [READONLY], Keys::FIRST, dump, "Gives a value in a form that RESTORE takes, here and in Redis and Valkey.";
-    "restore", -4, [WRITE DENYOOM], Keys::FIRST, restore, "Creates a key from what DUMP gave, here or in Redis or Valkey.";
+    "dump", 2, [READONLY], Keys::FIRST, dump,
+        "Gives a value in a form that RESTORE takes, here and in Redis and Valkey.";
+    "restore", -4, [WRITE DENYOOM], Keys::FIRST, restore,
+        "Creates a key from what DUMP gave, here or in Redis or Valkey.";
 };
 
 fn dump(call: &mut Call, reply: &mut Reply) -> Outcome {

@@ -5,14 +5,22 @@ use crate::keyspace::{Deadline, UnixMs};
 use crate::resp::Reply;
 
 pub(super) const FAMILY: Family<Handler> = commands! { "generic":
-    "expire", -3, [WRITE FAST], Keys::FIRST, |call, reply| expire(call, reply, TimeForm::Ex), "Sets a key's time to live in seconds.";
-    "pexpire", -3, [WRITE FAST], Keys::FIRST, |call, reply| expire(call, reply, TimeForm::Px), "Sets a key's time to live in milliseconds.";
-    "expireat", -3, [WRITE FAST], Keys::FIRST, |call, reply| expire(call, reply, TimeForm::ExAt), "Sets a key's deadline in Unix seconds.";
-    "pexpireat", -3, [WRITE FAST], Keys::FIRST, |call, reply| expire(call, reply, TimeForm::PxAt), "Sets a key's deadline in Unix milliseconds.";
-    "ttl", 2, [READONLY FAST], Keys::FIRST, |call, reply| ttl(call, reply, TimeForm::Ex), "Gives a key's time to live in seconds.";
-    "pttl", 2, [READONLY FAST], Keys::FIRST, |call, reply| ttl(call, reply, TimeForm::Px), "Gives a key's time to live in milliseconds.";
-    "expiretime", 2, [READONLY FAST], Keys::FIRST, |call, reply| ttl(call, reply, TimeForm::ExAt), "Gives a key's deadline in Unix seconds.";
-    "pexpiretime", 2, [READONLY FAST], Keys::FIRST, |call, reply| ttl(call, reply, TimeForm::PxAt), "Gives a key's deadline in Unix milliseconds.";
+    "expire", -3, [WRITE FAST], Keys::FIRST, |call, reply| expire(call, reply, TimeForm::Ex),
+        "Sets a key's time to live in seconds.";
+    "pexpire", -3, [WRITE FAST], Keys::FIRST, |call, reply| expire(call, reply, TimeForm::Px),
+        "Sets a key's time to live in milliseconds.";
+    "expireat", -3, [WRITE FAST], Keys::FIRST, |call, reply| expire(call, reply, TimeForm::ExAt),
+        "Sets a key's deadline in Unix seconds.";
+    "pexpireat", -3, [WRITE FAST], Keys::FIRST, |call, reply| expire(call, reply, TimeForm::PxAt),
+        "Sets a key's deadline in Unix milliseconds.";
+    "ttl", 2, [READONLY FAST], Keys::FIRST, |call, reply| ttl(call, reply, TimeForm::Ex),
+        "Gives a key's time to live in seconds.";
+    "pttl", 2, [READONLY FAST], Keys::FIRST, |call, reply| ttl(call, reply, TimeForm::Px),
+        "Gives a key's time to live in milliseconds.";
+    "expiretime", 2, [READONLY FAST], Keys::FIRST, |call, reply| ttl(call, reply, TimeForm::ExAt),
+        "Gives a key's deadline in Unix seconds.";
+    "pexpiretime", 2, [READONLY FAST], Keys::FIRST, |call, reply| ttl(call, reply, TimeForm::PxAt),
+        "Gives a key's deadline in Unix milliseconds.";
     "persist", 2, [WRITE FAST], Keys::FIRST, persist, "Removes a key's deadline.";
 };
 

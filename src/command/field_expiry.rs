@@ -12,17 +12,26 @@ use crate::value::Hash;
 use crate::value::hash::Field;
 
 pub(super) const FAMILY: Family<Handler> = commands! { "hash":
-    "hexpire", -6, [WRITE FAST], Keys::FIRST, |call, reply| hexpire(call, reply, TimeForm::Ex), "Sets fields' time to live in seconds.";
-    "hpexpire", -6, [WRITE FAST], Keys::FIRST, |call, reply| hexpire(call, reply, TimeForm::Px), "Sets fields' time to live in milliseconds.";
-    "hexpireat", -6, [WRITE FAST], Keys::FIRST, |call, reply| hexpire(call, reply, TimeForm::ExAt), "Sets fields' deadline in Unix seconds.";
-    "hpexpireat", -6, [WRITE FAST], Keys::FIRST, |call, reply| hexpire(call, reply, TimeForm::PxAt), "Sets fields' deadline in Unix milliseconds.";
-    "httl", -5, [READONLY FAST], Keys::FIRST, |call, reply| httl(call, reply, TimeForm::Ex), "Gives fields' time to live in seconds.";
-    "hpttl", -5, [READONLY FAST], Keys::FIRST, |call, reply| httl(call, reply, TimeForm::Px), "Gives fields' time to live in milliseconds.";
-    "hexpiretime", -5, [READONLY FAST], Keys::FIRST, |call, reply| httl(call, reply, TimeForm::ExAt), "Gives fields' deadlines in Unix seconds.";
-    "hpexpiretime", -5, [READONLY FAST], Keys::FIRST, |call, reply| httl(call, reply, TimeForm::PxAt), "Gives fields' deadlines in Unix milliseconds.";
+    "hexpire", -6, [WRITE FAST], Keys::FIRST, |call, reply| hexpire(call, reply, TimeForm::Ex),
+        "Sets fields' time to live in seconds.";
+    "hpexpire", -6, [WRITE FAST], Keys::FIRST, |call, reply| hexpire(call, reply, TimeForm::Px),
+        "Sets fields' time to live in milliseconds.";
+    "hexpireat", -6, [WRITE FAST], Keys::FIRST, |call, reply| hexpire(call, reply, TimeForm::ExAt),
+        "Sets fields' deadline in Unix seconds.";
+    "hpexpireat", -6, [WRITE FAST], Keys::FIRST, |call, reply| hexpire(call, reply, TimeForm::PxAt),
+        "Sets fields' deadline in Unix milliseconds.";
+    "httl", -5, [READONLY FAST], Keys::FIRST, |call, reply| httl(call, reply, TimeForm::Ex),
+        "Gives fields' time to live in seconds.";
+    "hpttl", -5, [READONLY FAST], Keys::FIRST, |call, reply| httl(call, reply, TimeForm::Px),
+        "Gives fields' time to live in milliseconds.";
+    "hexpiretime", -5, [READONLY FAST], Keys::FIRST, |call, reply| httl(call, reply, TimeForm::ExAt),
+        "Gives fields' deadlines in Unix seconds.";
+    "hpexpiretime", -5, [READONLY FAST], Keys::FIRST, |call, reply| httl(call, reply, TimeForm::PxAt),
+        "Gives fields' deadlines in Unix milliseconds.";
     "hpersist", -5, [WRITE FAST], Keys::FIRST, hpersist, "Removes fields' deadlines.";
     "hgetex", -5, [WRITE FAST], Keys::FIRST, hgetex, "Gives fields' values and changes their deadlines.";
-    "hsetex", -6, [WRITE DENYOOM FAST], Keys::FIRST, hsetex, "Sets fields, perhaps on a condition or with a deadline.";
+    "hsetex", -6, [WRITE DENYOOM FAST], Keys::FIRST, hsetex,
+        "Sets fields, perhaps on a condition or with a deadline.";
     "hgetdel", -5, [WRITE FAST], Keys::FIRST, hgetdel, "Gives fields' values and removes the fields.";
 };
 

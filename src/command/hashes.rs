@@ -1,6 +1,7 @@
 //! Commands on hashes. Those about the deadlines of fields are in `field_expiry`.
 //!
-//! Every read goes through [`read`] and every write through `Slot::modify_fields`, so none meets a dead field.
+//! Every read goes through [`read`] and every write through `Slot::modify_fields`, so none meets a dead
+//! field.
 
 use std::iter::once;
 
@@ -14,20 +15,33 @@ use crate::value::hash::{Field, LiveHash};
 use crate::value::{Element, Hash};
 
 pub(super) const FAMILY: Family<Handler> = commands! { "hash":
-    "hset", -4, [WRITE DENYOOM FAST], Keys::FIRST, |call, reply| set(call).map(|added| reply.count(added)), "Sets fields of a hash, which lose their deadlines.";
-    "hmset", -4, [WRITE DENYOOM FAST], Keys::FIRST, |call, reply| set(call).map(|_| reply.ok()), "The old form of HSET.";
+    "hset", -4, [WRITE DENYOOM FAST], Keys::FIRST, |call, reply| set(call).map(|added| reply.count(added)),
+        "Sets fields of a hash, which lose their deadlines.";
+    "hmset", -4, [WRITE DENYOOM FAST], Keys::FIRST, |call, reply| set(call).map(|_| reply.ok()),
+        "The old form of HSET.";
     "hsetnx", 4, [WRITE DENYOOM FAST], Keys::FIRST, hsetnx, "Sets a field if it is missing.";
     "hdel", -3, [WRITE FAST], Keys::FIRST, hdel, "Removes fields from a hash.";
     "hincrby", 4, [WRITE DENYOOM FAST], Keys::FIRST, hincrby, "Adds to a counter in a field.";
-    "hincrbyfloat", 4, [WRITE DENYOOM FAST], Keys::FIRST, hincrbyfloat, "Adds to a decimal number in a field.";
-    "hget", 3, [READONLY FAST], Keys::FIRST, |call, reply| describe(call, reply, call.args_from(2), value), "Gives a field's value.";
+    "hincrbyfloat", 4, [WRITE DENYOOM FAST], Keys::FIRST, hincrbyfloat,
+        "Adds to a decimal number in a field.";
+    "hget", 3, [READONLY FAST], Keys::FIRST, |call, reply| describe(call, reply, call.args_from(2), value),
+        "Gives a field's value.";
     "hmget", -3, [READONLY FAST], Keys::FIRST, hmget, "Gives the values of several fields.";
-    "hexists", 3, [READONLY FAST], Keys::FIRST, |call, reply| describe(call, reply, call.args_from(2), |field, reply| reply.flag(field.is_some())), "Tells whether a hash has a field.";
-    "hstrlen", 3, [READONLY FAST], Keys::FIRST, |call, reply| describe(call, reply, call.args_from(2), |field, reply| reply.count(field.map_or(0, |field| field.value.len()))), "Gives the length of a field's value.";
-    "hlen", 2, [READONLY FAST], Keys::FIRST, |call, reply| read(call, |hash| reply.count(hash.len())), "Counts a hash's live fields.";
-    "hgetall", 2, [READONLY], Keys::FIRST, |call, reply| list(call, reply, Reply::map, |field, reply| name_and_value(field, reply, true)), "Gives every field with its value.";
-    "hkeys", 2, [READONLY], Keys::FIRST, |call, reply| list(call, reply, Reply::array, |field, reply| reply.bulk(field.name)), "Gives every field's name.";
-    "hvals", 2, [READONLY], Keys::FIRST, |call, reply| list(call, reply, Reply::array, |field, reply| reply.bulk(field.value)), "Gives every field's value.";
+    "hexists", 3, [READONLY FAST], Keys::FIRST,
+        |call, reply| describe(call, reply, call.args_from(2), |field, reply| reply.flag(field.is_some())),
+        "Tells whether a hash has a field.";
+    "hstrlen", 3, [READONLY FAST], Keys::FIRST, hstrlen, "Gives the length of a field's value.";
+    "hlen", 2, [READONLY FAST], Keys::FIRST, |call, reply| read(call, |hash| reply.count(hash.len())),
+        "Counts a hash's live fields.";
+    "hgetall", 2, [READONLY], Keys::FIRST,
+        |call, reply| list(call, reply, Reply::map, |field, reply| name_and_value(field, reply, true)),
+        "Gives every field with its value.";
+    "hkeys", 2, [READONLY], Keys::FIRST,
+        |call, reply| list(call, reply, Reply::array, |field, reply| reply.bulk(field.name)),
+        "Gives every field's name.";
+    "hvals", 2, [READONLY], Keys::FIRST,
+        |call, reply| list(call, reply, Reply::array, |field, reply| reply.bulk(field.value)),
+        "Gives every field's value.";
     "hrandfield", -2, [READONLY], Keys::FIRST, hrandfield, "Gives fields at random.";
     "hscan", -3, [READONLY], Keys::FIRST, hscan, "Walks over a hash, a few fields at a time.";
 };
@@ -64,6 +78,12 @@ fn name_and_value(field: Field, reply: &mut Reply, with_value: bool) {
     if with_value {
         reply.bulk(field.value);
     }
+}
+
+fn hstrlen(call: &mut Call, reply: &mut Reply) -> Outcome {
+    describe(call, reply, call.args_from(2), |field, reply| {
+        reply.count(field.map_or(0, |field| field.value.len()))
+    })
 }
 
 fn hmget(call: &mut Call, reply: &mut Reply) -> Outcome {

@@ -7,7 +7,8 @@ use crate::value::hyperloglog::{self, Fault, Observation, Union};
 
 pub(super) const FAMILY: Family<Handler> = commands! { "hyperloglog":
     "pfadd", -2, [WRITE DENYOOM FAST], Keys::FIRST, pfadd, "Adds elements to a counter of distinct elements.";
-    "pfcount", -2, [READONLY MAY_REPLICATE], Keys::ALL, pfcount, "Estimates how many distinct elements the counters have seen.";
+    "pfcount", -2, [READONLY MAY_REPLICATE], Keys::ALL, pfcount,
+        "Estimates how many distinct elements the counters have seen.";
     "pfmerge", -2, [WRITE DENYOOM], Keys::ALL, pfmerge, "Adds counters into the first one.";
 };
 

@@ -12,8 +12,12 @@ const SECOND: Keys = Keys::Range(2, 2, 1);
 pub(super) const FAMILY: Family<Handler> = commands! { "generic":
     "del", -2, [WRITE], Keys::ALL, del, "Deletes keys. Large values are freed in the background.";
     "unlink", -2, [WRITE FAST], Keys::ALL, del, "The same as DEL.";
-    "exists", -2, [READONLY FAST], Keys::ALL, |call, reply| count(call, reply, |call, key| call.inspect(key).is_some()), "Counts the keys that exist.";
-    "touch", -2, [READONLY FAST], Keys::ALL, |call, reply| count(call, reply, |call, key| call.read(key).is_some()), "Counts the keys that exist, and marks them as used.";
+    "exists", -2, [READONLY FAST], Keys::ALL,
+        |call, reply| count(call, reply, |call, key| call.inspect(key).is_some()),
+        "Counts the keys that exist.";
+    "touch", -2, [READONLY FAST], Keys::ALL,
+        |call, reply| count(call, reply, |call, key| call.read(key).is_some()),
+        "Counts the keys that exist, and marks them as used.";
     "type", 2, [READONLY FAST], Keys::FIRST, kind, "Gives a key's type.";
     "rename", 3, [WRITE], Keys::FIRST_TWO, rename, "Renames a key, which keeps its deadline.";
     "renamenx", 3, [WRITE FAST], Keys::FIRST_TWO, renamenx, "Renames a key if the new name is free.";
@@ -24,15 +28,22 @@ pub(super) const FAMILY: Family<Handler> = commands! { "generic":
     "scan", -2, [READONLY EXCLUSIVE], Keys::None, scan, "Walks over the keys, a few at a time.";
     "dbsize", 1, [READONLY FAST EXCLUSIVE], Keys::None, dbsize, "Counts the database's keys.";
     "swapdb", 3, [WRITE FAST EXCLUSIVE], Keys::None, swapdb, "Swaps two databases.";
-    "flushdb", -1, [WRITE EXCLUSIVE], Keys::None, |call, reply| flush(call, reply, call.db..call.db + 1), "Deletes the database's keys.";
-    "flushall", -1, [WRITE EXCLUSIVE], Keys::None, |call, reply| flush(call, reply, 0..call.txn.engine().databases()), "Deletes the keys of all databases.";
-    "object|encoding", 3, [READONLY], SECOND, |call, reply| describe(call, reply, encoding), "Gives Redis's name for the form that a value is stored in.";
-    "object|refcount", 3, [READONLY], SECOND, |call, reply| describe(call, reply, |_, reply| reply.count(1)), "Gives 1, since keys share no values.";
+    "flushdb", -1, [WRITE EXCLUSIVE], Keys::None, |call, reply| flush(call, reply, call.db..call.db + 1),
+        "Deletes the database's keys.";
+    "flushall", -1, [WRITE EXCLUSIVE], Keys::None,
+        |call, reply| flush(call, reply, 0..call.txn.engine().databases()),
+        "Deletes the keys of all databases.";
+    "object|encoding", 3, [READONLY], SECOND, |call, reply| describe(call, reply, encoding),
+        "Gives Redis's name for the form that a value is stored in.";
+    "object|refcount", 3, [READONLY], SECOND, |call, reply| describe(call, reply, |_, reply| reply.count(1)),
+        "Gives 1, since keys share no values.";
     "object|idletime", 3, [READONLY], SECOND, idletime, "Gives the seconds since a key was last used.";
     "object|freq", 3, [READONLY], SECOND, freq, "Gives a key's logarithmic count of uses.";
     "object|help", 2, [LOADING STALE], Keys::None, help, "Lists the subcommands.";
-    "sort", -2, [WRITE DENYOOM PATTERNS], sort::KEYS, |call, reply| sort::sort(call, reply, true), "Sorts a list, set or sorted set, and perhaps stores the result.";
-    "sort_ro", -2, [READONLY PATTERNS], Keys::FIRST, |call, reply| sort::sort(call, reply, false), "Sorts a list, set or sorted set.";
+    "sort", -2, [WRITE DENYOOM PATTERNS], sort::KEYS, |call, reply| sort::sort(call, reply, true),
+        "Sorts a list, set or sorted set, and perhaps stores the result.";
+    "sort_ro", -2, [READONLY PATTERNS], Keys::FIRST, |call, reply| sort::sort(call, reply, false),
+        "Sorts a list, set or sorted set.";
 };
 
 fn count(call: &mut Call, reply: &mut Reply, mut counts: impl FnMut(&mut Call, usize) -> bool) -> Outcome {

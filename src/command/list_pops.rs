@@ -14,16 +14,28 @@ use crate::value::{End, Kind, List};
 const ALL_BUT_LAST: Keys = Keys::Range(1, -2, 1);
 
 pub(super) const FAMILY: Family<Handler> = commands! { "list":
-    "lpop", -2, [WRITE FAST], Keys::FIRST, |call, reply| pop(call, reply, End::Front), "Takes elements from a list's head.";
-    "rpop", -2, [WRITE FAST], Keys::FIRST, |call, reply| pop(call, reply, End::Back), "Takes elements from a list's tail.";
-    "blpop", -3, [WRITE BLOCKING], ALL_BUT_LAST, |call, reply| blocking_pop(call, reply, End::Front), "Takes the head of the first list that has one, or waits.";
-    "brpop", -3, [WRITE BLOCKING], ALL_BUT_LAST, |call, reply| blocking_pop(call, reply, End::Back), "Takes the tail of the first list that has one, or waits.";
+    "lpop", -2, [WRITE FAST], Keys::FIRST, |call, reply| pop(call, reply, End::Front),
+        "Takes elements from a list's head.";
+    "rpop", -2, [WRITE FAST], Keys::FIRST, |call, reply| pop(call, reply, End::Back),
+        "Takes elements from a list's tail.";
+    "blpop", -3, [WRITE BLOCKING], ALL_BUT_LAST, |call, reply| blocking_pop(call, reply, End::Front),
+        "Takes the head of the first list that has one, or waits.";
+    "brpop", -3, [WRITE BLOCKING], ALL_BUT_LAST, |call, reply| blocking_pop(call, reply, End::Back),
+        "Takes the tail of the first list that has one, or waits.";
     "lmpop", -4, [WRITE], Keys::Counted(1, 1), lmpop, "Takes elements from the first list that has any.";
-    "blmpop", -5, [WRITE BLOCKING], Keys::Counted(2, 1), blmpop, "Takes elements from the first list that has any, or waits.";
-    "lmove", 5, [WRITE DENYOOM], Keys::FIRST_TWO, |call, reply| lmove(call, reply, ends(call)?).map(drop), "Moves an element from one list to another.";
-    "rpoplpush", 3, [WRITE DENYOOM], Keys::FIRST_TWO, |call, reply| lmove(call, reply, TAIL_TO_HEAD).map(drop), "Moves one list's tail to another's head.";
-    "blmove", 6, [WRITE DENYOOM BLOCKING], Keys::FIRST_TWO, |call, reply| blocking_move(call, reply, ends(call)?), "Moves an element from one list to another, or waits.";
-    "brpoplpush", 4, [WRITE DENYOOM BLOCKING], Keys::FIRST_TWO, |call, reply| blocking_move(call, reply, TAIL_TO_HEAD), "Moves one list's tail to another's head, or waits.";
+    "blmpop", -5, [WRITE BLOCKING], Keys::Counted(2, 1), blmpop,
+        "Takes elements from the first list that has any, or waits.";
+    "lmove", 5, [WRITE DENYOOM], Keys::FIRST_TWO, |call, reply| lmove(call, reply, ends(call)?).map(drop),
+        "Moves an element from one list to another.";
+    "rpoplpush", 3, [WRITE DENYOOM], Keys::FIRST_TWO,
+        |call, reply| lmove(call, reply, TAIL_TO_HEAD).map(drop),
+        "Moves one list's tail to another's head.";
+    "blmove", 6, [WRITE DENYOOM BLOCKING], Keys::FIRST_TWO,
+        |call, reply| blocking_move(call, reply, ends(call)?),
+        "Moves an element from one list to another, or waits.";
+    "brpoplpush", 4, [WRITE DENYOOM BLOCKING], Keys::FIRST_TWO,
+        |call, reply| blocking_move(call, reply, TAIL_TO_HEAD),
+        "Moves one list's tail to another's head, or waits.";
 };
 
 const TAIL_TO_HEAD: (End, End) = (End::Back, End::Front);

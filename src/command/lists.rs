@@ -8,10 +8,14 @@ use crate::text::clamp_range;
 use crate::value::{End, List};
 
 pub(super) const FAMILY: Family<Handler> = commands! { "list":
-    "lpush", -3, [WRITE DENYOOM FAST], Keys::FIRST, |call, reply| push(call, reply, End::Front, true), "Adds elements at a list's head.";
-    "rpush", -3, [WRITE DENYOOM FAST], Keys::FIRST, |call, reply| push(call, reply, End::Back, true), "Adds elements at a list's tail.";
-    "lpushx", -3, [WRITE DENYOOM FAST], Keys::FIRST, |call, reply| push(call, reply, End::Front, false), "Adds elements at the head of a list that exists.";
-    "rpushx", -3, [WRITE DENYOOM FAST], Keys::FIRST, |call, reply| push(call, reply, End::Back, false), "Adds elements at the tail of a list that exists.";
+    "lpush", -3, [WRITE DENYOOM FAST], Keys::FIRST, |call, reply| push(call, reply, End::Front, true),
+        "Adds elements at a list's head.";
+    "rpush", -3, [WRITE DENYOOM FAST], Keys::FIRST, |call, reply| push(call, reply, End::Back, true),
+        "Adds elements at a list's tail.";
+    "lpushx", -3, [WRITE DENYOOM FAST], Keys::FIRST, |call, reply| push(call, reply, End::Front, false),
+        "Adds elements at the head of a list that exists.";
+    "rpushx", -3, [WRITE DENYOOM FAST], Keys::FIRST, |call, reply| push(call, reply, End::Back, false),
+        "Adds elements at the tail of a list that exists.";
     "llen", 2, [READONLY FAST], Keys::FIRST, llen, "Counts a list's elements.";
     "lindex", 3, [READONLY], Keys::FIRST, lindex, "Gives the element at an index.";
     "lrange", 4, [READONLY], Keys::FIRST, lrange, "Gives the elements between two indexes.";

@@ -12,8 +12,10 @@ use crate::resp::Reply;
 use crate::value::{Element, Set};
 
 pub(super) const FAMILY: Family<Handler> = commands! { "set":
-    "sadd", -3, [WRITE DENYOOM FAST], Keys::FIRST, |call, reply| change_each(call, reply, Set::insert, SADD), "Adds members to a set.";
-    "srem", -3, [WRITE FAST], Keys::FIRST, |call, reply| change_each(call, reply, Set::remove, SREM), "Removes members from a set.";
+    "sadd", -3, [WRITE DENYOOM FAST], Keys::FIRST, |call, reply| change_each(call, reply, Set::insert, SADD),
+        "Adds members to a set.";
+    "srem", -3, [WRITE FAST], Keys::FIRST, |call, reply| change_each(call, reply, Set::remove, SREM),
+        "Removes members from a set.";
     "smove", 4, [WRITE FAST], Keys::FIRST_TWO, smove, "Moves a member from one set to another.";
     "spop", -2, [WRITE FAST], Keys::FIRST, spop, "Takes members at random.";
     "scard", 2, [READONLY FAST], Keys::FIRST, scard, "Counts a set's members.";
@@ -22,13 +24,20 @@ pub(super) const FAMILY: Family<Handler> = commands! { "set":
     "smembers", 2, [READONLY], Keys::FIRST, smembers, "Gives every member of a set.";
     "srandmember", -2, [READONLY], Keys::FIRST, srandmember, "Gives members at random.";
     "sscan", -3, [READONLY], Keys::FIRST, sscan, "Walks over a set, a few members at a time.";
-    "sinter", -2, [READONLY], Keys::ALL, |call, reply| combine(call, reply, intersection), "Gives the members that all the sets have.";
-    "sunion", -2, [READONLY], Keys::ALL, |call, reply| combine(call, reply, union), "Gives the members that any of the sets has.";
-    "sdiff", -2, [READONLY], Keys::ALL, |call, reply| combine(call, reply, difference), "Gives the members that only the first set has.";
-    "sinterstore", -3, [WRITE DENYOOM], Keys::ALL, |call, reply| store(call, reply, intersection), "Stores the members that all the sets have.";
-    "sunionstore", -3, [WRITE DENYOOM], Keys::ALL, |call, reply| store(call, reply, union), "Stores the members that any of the sets has.";
-    "sdiffstore", -3, [WRITE DENYOOM], Keys::ALL, |call, reply| store(call, reply, difference), "Stores the members that only the first set has.";
-    "sintercard", -3, [READONLY], Keys::Counted(1, 1), sintercard, "Counts the members that all the sets have.";
+    "sinter", -2, [READONLY], Keys::ALL, |call, reply| combine(call, reply, intersection),
+        "Gives the members that all the sets have.";
+    "sunion", -2, [READONLY], Keys::ALL, |call, reply| combine(call, reply, union),
+        "Gives the members that any of the sets has.";
+    "sdiff", -2, [READONLY], Keys::ALL, |call, reply| combine(call, reply, difference),
+        "Gives the members that only the first set has.";
+    "sinterstore", -3, [WRITE DENYOOM], Keys::ALL, |call, reply| store(call, reply, intersection),
+        "Stores the members that all the sets have.";
+    "sunionstore", -3, [WRITE DENYOOM], Keys::ALL, |call, reply| store(call, reply, union),
+        "Stores the members that any of the sets has.";
+    "sdiffstore", -3, [WRITE DENYOOM], Keys::ALL, |call, reply| store(call, reply, difference),
+        "Stores the members that only the first set has.";
+    "sintercard", -3, [READONLY], Keys::Counted(1, 1), sintercard,
+        "Counts the members that all the sets have.";
 };
 
 const SADD: Event = EventClass::Set.event("sadd");
@@ -179,7 +188,8 @@ fn operate<R>(
     operation: Operation,
     consume: impl FnOnce(Members) -> R,
 ) -> Outcome<R> {
-    // A key that is named again adds nothing but a copy. The first is apart, since it may be taken from itself.
+    // A key that is named again adds nothing but a copy. The first is apart, since it may be taken from
+    // itself.
     let (mut values, mut named, args) = (Vec::new(), HashSet::new(), call.args);
     for key in keys.clone().filter(|&key| key == keys.start || named.insert(args[key])) {
         let value = call.read(key).map(|entry| entry.to_owned());

@@ -1,4 +1,5 @@
-//! SORT and SORT_RO. A pattern with a `*` reaches keys that are not named, and only then do they run exclusively.
+//! SORT and SORT_RO. A pattern with a `*` reaches keys that are not named, and only then do they run
+//! exclusively.
 
 use std::cmp::Ordering;
 use std::ops::Range;

@@ -137,7 +137,9 @@ impl<H: Copy> Family<H> {
 
 /// Declares a [`Family`]. A row reads `"name", arity, [FLAGS], keys, handler, "Summary.";`.
 macro_rules! commands {
-    ($family:literal: $($name:literal, $arity:literal, [$($flag:ident)*], $keys:expr, $handler:expr, $summary:literal;)*) => {
+    ($family:literal: $(
+        $name:literal, $arity:literal, [$($flag:ident)*], $keys:expr, $handler:expr, $summary:literal;
+    )*) => {
         $crate::command::Family {
             name: $family,
             commands: &[$($crate::command::Command {

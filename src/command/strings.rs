@@ -12,17 +12,26 @@ pub(super) const FAMILY: Family<Handler> = commands! { "string":
     "getex", -2, [WRITE FAST], Keys::FIRST, getex, "Gives a key's string and changes its deadline.";
     "getdel", 2, [WRITE FAST], Keys::FIRST, getdel, "Gives a key's string and deletes the key.";
     "getset", 3, [WRITE DENYOOM FAST], Keys::FIRST, getset, "Sets a key's string and gives the old one.";
-    "set", -3, [WRITE DENYOOM], Keys::FIRST, set, "Sets a key's string, perhaps on a condition or with a deadline.";
+    "set", -3, [WRITE DENYOOM], Keys::FIRST, set,
+        "Sets a key's string, perhaps on a condition or with a deadline.";
     "setnx", 3, [WRITE DENYOOM FAST], Keys::FIRST, msetnx, "Sets a key's string if the key is missing.";
-    "setex", 4, [WRITE DENYOOM], Keys::FIRST, |call, reply| setex(call, reply, TimeForm::Ex), "Sets a key's string and its time to live in seconds.";
-    "psetex", 4, [WRITE DENYOOM], Keys::FIRST, |call, reply| setex(call, reply, TimeForm::Px), "Sets a key's string and its time to live in milliseconds.";
+    "setex", 4, [WRITE DENYOOM], Keys::FIRST, |call, reply| setex(call, reply, TimeForm::Ex),
+        "Sets a key's string and its time to live in seconds.";
+    "psetex", 4, [WRITE DENYOOM], Keys::FIRST, |call, reply| setex(call, reply, TimeForm::Px),
+        "Sets a key's string and its time to live in milliseconds.";
     "mset", -3, [WRITE DENYOOM], Keys::Range(1, -1, 2), mset, "Sets the strings of several keys.";
-    "msetnx", -3, [WRITE DENYOOM], Keys::Range(1, -1, 2), msetnx, "Sets the strings of several keys if all are missing.";
-    "msetex", -4, [WRITE DENYOOM], Keys::Counted(1, 2), msetex, "Sets the strings of several keys, with one deadline.";
+    "msetnx", -3, [WRITE DENYOOM], Keys::Range(1, -1, 2), msetnx,
+        "Sets the strings of several keys if all are missing.";
+    "msetex", -4, [WRITE DENYOOM], Keys::Counted(1, 2), msetex,
+        "Sets the strings of several keys, with one deadline.";
     "delifeq", 3, [WRITE FAST], Keys::FIRST, delifeq, "Deletes a key if it holds the given string.";
-    "incr", 2, [WRITE DENYOOM FAST], Keys::FIRST, |call, reply| increment(call, reply, 1), "Adds one to a counter.";
-    "decr", 2, [WRITE DENYOOM FAST], Keys::FIRST, |call, reply| increment(call, reply, -1), "Takes one from a counter.";
-    "incrby", 3, [WRITE DENYOOM FAST], Keys::FIRST, |call, reply| increment(call, reply, integer(call.args[2])?), "Adds to a counter.";
+    "incr", 2, [WRITE DENYOOM FAST], Keys::FIRST, |call, reply| increment(call, reply, 1),
+        "Adds one to a counter.";
+    "decr", 2, [WRITE DENYOOM FAST], Keys::FIRST, |call, reply| increment(call, reply, -1),
+        "Takes one from a counter.";
+    "incrby", 3, [WRITE DENYOOM FAST], Keys::FIRST,
+        |call, reply| increment(call, reply, integer(call.args[2])?),
+        "Adds to a counter.";
     "decrby", 3, [WRITE DENYOOM FAST], Keys::FIRST, decrby, "Takes from a counter.";
     "incrbyfloat", 3, [WRITE DENYOOM FAST], Keys::FIRST, incrbyfloat, "Adds to a decimal number.";
     "append", 3, [WRITE DENYOOM FAST], Keys::FIRST, append, "Adds bytes to the end of a string.";
@@ -30,7 +39,8 @@ pub(super) const FAMILY: Family<Handler> = commands! { "string":
     "getrange", 4, [READONLY], Keys::FIRST, getrange, "Gives a part of a string.";
     "substr", 4, [READONLY], Keys::FIRST, getrange, "The old name of GETRANGE.";
     "setrange", 4, [WRITE DENYOOM], Keys::FIRST, setrange, "Overwrites a part of a string.";
-    "lcs", -3, [READONLY], Keys::FIRST_TWO, super::lcs::lcs, "Finds the longest subsequence that two strings share.";
+    "lcs", -3, [READONLY], Keys::FIRST_TWO, super::lcs::lcs,
+        "Finds the longest subsequence that two strings share.";
 };
 
 #[inline(always)]
@@ -68,7 +78,8 @@ struct Options<'a> {
 }
 
 impl<'a> Options<'a> {
-    /// Accepts the four forms of time, and the keywords in `allowed`. One may be repeated, but not contradicted.
+    /// Accepts the four forms of time, and the keywords in `allowed`. One may be repeated, but not
+    /// contradicted.
     #[inline(always)]
     fn parse(call: &Call, mut args: Args<'a>, allowed: &[&str]) -> Outcome<Options<'a>> {
         fn choose<T: PartialEq + Copy>(chosen: &mut Option<T>, choice: T) -> Outcome {

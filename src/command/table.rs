@@ -105,7 +105,8 @@ impl<A> Table<A> {
         self.find(args).filter(|row| row.spec.accepts(args.len()))
     }
 
-    /// As [`Table::resolve`], but without its chain of loads if `args` call `previous` again, as pipelines do.
+    /// As [`Table::resolve`], but without its chain of loads if `args` call `previous` again, as pipelines
+    /// do.
     #[inline(always)]
     pub(crate) fn resolve_after<'t>(
         &'t self,

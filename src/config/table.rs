@@ -102,7 +102,8 @@ settings! {
         dir: PathBuf = ".", AnyPath, Protected;
         /// The snapshot's name.
         dbfilename: String = "dump.rdb", FileName, Protected;
-        /// Which other servers can load snapshots, and whether they keep field TTLs: see [persistence](persistence.md).
+        /// Which other servers can load snapshots, and whether they keep field TTLs: see
+        /// [persistence](persistence.md).
         rdb_format: RdbFormat = "redis-7", RDB_FORMATS, Live;
         /// Take a snapshot after so many seconds if there were so many changes; `""` never does.
         save: Vec<SavePoint> = "3600 1 300 100 60 10000", SavePoints, Live;
@@ -167,7 +168,8 @@ settings! {
         /// A file that holds the process id while the server runs.
         pidfile: Option<PathBuf> = "", Optional(AnyPath), Protected;
         /// Microseconds from which a command enters the slow log; -1 turns it off.
-        slowlog_log_slower_than: i64 = "10000", Integer(-1, i64::MAX), Live, "commandlog-execution-slower-than";
+        slowlog_log_slower_than: i64 = "10000", Integer(-1, i64::MAX), Live,
+            "commandlog-execution-slower-than";
         /// The most entries in the slow log.
         slowlog_max_len: usize = "128", Integer(0, i64::MAX), Live, "commandlog-slow-execution-max-len";
         /// Keep a latency histogram for each command.

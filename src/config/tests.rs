@@ -46,7 +46,8 @@ fn get(config: &Config, name: &str) -> String {
 #[test]
 fn files_allow_quotes_units_aliases_and_any_case() {
     let text = "\u{feff}# it's a comment\r\n  MaxMemory 2GB\r\nrequirepass \"a b\\x21\"\n\nSLAVEOF db1 7000\n\
-                maxmemory-policy AllKeys-LRU\nrepl-backlog-size 5m\nclient-output-buffer-limit pubsub 1kb 0 0";
+                maxmemory-policy AllKeys-LRU\nrepl-backlog-size 5m\n\
+                client-output-buffer-limit pubsub 1kb 0 0";
     let config = load(text, &[]).unwrap();
     assert_eq!(config.maxmemory, 2 << 30);
     assert_eq!(config.repl_backlog_size, 5_000_000);

@@ -70,8 +70,8 @@ pub(crate) struct Change<'a> {
 pub(crate) trait Observer: Send + Sync {
     fn changed(&self, change: &Change);
 
-    /// Databases have been emptied or swapped, and no event tells of their keys. The transaction is exclusive,
-    /// and keys may be looked up in it.
+    /// Databases have been emptied or swapped, and no event tells of their keys. The transaction is
+    /// exclusive, and keys may be looked up in it.
     fn replaced(&self, txn: &mut super::Txn, dbs: &[DbIndex]);
 }
 

@@ -137,7 +137,8 @@ impl<'t, 'e> Slot<'t, 'e> {
         self.raise(event);
     }
 
-    /// Replaces whatever is there with what counts as a new key. The caller goes on to [`Slot::raise`] its event.
+    /// Replaces whatever is there with what counts as a new key. The caller goes on to [`Slot::raise`] its
+    /// event.
     pub(crate) fn put_as_new(&mut self, value: &OwnedValue, deadline: Deadline) {
         if self.exists() {
             self.raise(Event::NEW);

@@ -147,7 +147,8 @@ fn check_room(control: &mut Connection, plan: &Plan) -> Result<()> {
     let needed = plan.data_bytes * 5 / 4 + OVERHEAD_BYTES * u64::from(plan.names.count());
     ensure!(
         needed <= free,
-        "the workload needs about {needed} bytes and maxmemory leaves {free}, so other keys could be evicted; lower --keys"
+        "the workload needs about {needed} bytes and maxmemory leaves {free}, so other keys could be \
+         evicted; lower --keys"
     );
     Ok(())
 }
@@ -166,7 +167,8 @@ impl<'a> Remote<'a> {
     fn new(connection: Connection, plan: &'a Plan, values: &'a [u8]) -> Result<Self> {
         let mut remote =
             Self { connection, plan, values, batch: Batch::default(), selected: 0, foreign_keys: 0 };
-        // Found out before anything is written: after a refused SELECT, writes would go to the wrong database.
+        // Found out before anything is written: after a refused SELECT, writes would go to the wrong
+        // database.
         remote.select(plan.databases as usize - 1);
         remote.flush().context("cannot use that many databases")?;
         Ok(remote)

@@ -1,4 +1,5 @@
-//! Follows a plan as it is played and knows how many keys are alive, whatever the store has done about the rest.
+//! Follows a plan as it is played and knows how many keys are alive, whatever the store has done about the
+//! rest.
 
 use std::collections::BTreeMap;
 use std::time::Duration;

@@ -1,7 +1,8 @@
 //! The measuring tools: `ebbtide compare`, `ebbtide bench`, and the load client that the benchmarks share.
 //!
-//! A `workload` is planned in full from a seed. `run` plays it on the real clock against a store, in process or
-//! over the wire, while the `ledger` knows which keys should be alive; whatever else the store holds is dead.
+//! A `workload` is planned in full from a seed. `run` plays it on the real clock against a store, in process
+//! or over the wire, while the `ledger` knows which keys should be alive; whatever else the store holds is
+//! dead.
 //!
 //! Public only so that the benchmarks can use it; it is not part of the library's stable interface.
 

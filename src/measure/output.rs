@@ -70,7 +70,8 @@ impl Results<'_> {
         let due = self.runs.first().map_or(0, |run| run.due_keys);
         let Self { workload, keys, databases, request_threads, seed, .. } = self;
         format!(
-            "{workload}: {keys} keys, {due} expiries; databases {databases}, request threads {request_threads}, seed {seed}"
+            "{workload}: {keys} keys, {due} expiries; databases {databases}, request threads \
+             {request_threads}, seed {seed}"
         )
     }
 

@@ -177,7 +177,8 @@ impl Clock {
         self.stopped.get_or_init(Instant::now);
     }
 
-    /// Whether a request scheduled for `at` is no longer to be sent. Those that the last stall held up still are.
+    /// Whether a request scheduled for `at` is no longer to be sent. Those that the last stall held up still
+    /// are.
     fn is_over_for(&self, at: Duration) -> bool {
         self.stopped.get().is_some_and(|&end| self.origin + at > end || end.elapsed() > Self::CATCHING_UP)
     }

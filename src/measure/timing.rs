@@ -17,10 +17,11 @@ pub fn sleep_until(time: Duration) {
     thread::sleep(time.saturating_sub(unix_time()));
 }
 
-/// Loads `keys` keys whose deadlines count from a start that must come after the loading, and returns that start.
+/// Loads `keys` keys whose deadlines count from a start that must come after the loading, and returns that
+/// start.
 ///
-/// `load(count, start)` writes the first `count` keys. It is timed on a tenth of them with a distant start, then
-/// called for all, and again with more room if it overran.
+/// `load(count, start)` writes the first `count` keys. It is timed on a tenth of them with a distant start,
+/// then called for all, and again with more room if it overran.
 pub fn load_ahead(keys: u64, mut load: impl FnMut(u64, Duration) -> Result<()>) -> Result<Duration> {
     const ATTEMPTS: usize = 4;
     const DISTANT: Duration = Duration::from_secs(3600);
@@ -41,7 +42,8 @@ pub fn load_ahead(keys: u64, mut load: impl FnMut(u64, Duration) -> Result<()>) 
     bail!("loading kept overrunning the keys' deadlines; the machine is too busy to measure on")
 }
 
-/// Asks that this thread's sleeps end on time. Linux otherwise adds up to 50 us, which would count as latency.
+/// Asks that this thread's sleeps end on time. Linux otherwise adds up to 50 us, which would count as
+/// latency.
 pub fn wake_promptly() {
     // A refusal only leaves the default in place.
     #[cfg(target_os = "linux")]

@@ -1,7 +1,7 @@
 //! Moving the log into the append-only file, and saying when a write may be acknowledged.
 //!
-//! Whoever is about to acknowledge writes puts them in the file first, one system call for a whole batch. Syncs
-//! happen on a thread of their own, each for everyone who waits by then.
+//! Whoever is about to acknowledge writes puts them in the file first, one system call for a whole batch.
+//! Syncs happen on a thread of their own, each for everyone who waits by then.
 //!
 //! A failed write is taken back and tried again. A failed sync *spoils* the file, because the kernel may have
 //! dropped the pages, and only a rewrite mends that. Writes are refused meanwhile.
@@ -176,8 +176,8 @@ impl Appender {
         }
     }
 
-    /// Whether a restart after a power cut would have the log up to `position`. If not, a sync is asked for, and
-    /// unless the file is failing or not yet live the waker hears of it.
+    /// Whether a restart after a power cut would have the log up to `position`. If not, a sync is asked for,
+    /// and unless the file is failing or not yet live the waker hears of it.
     #[cfg(feature = "server")]
     pub(crate) fn is_synced(&self, position: Position, waker: impl FnOnce() -> Waker) -> bool {
         let is_synced = self.is_sound() && self.synced.load(SeqCst) >= position;

@@ -299,8 +299,8 @@ impl Store {
         }
     }
 
-    /// Puts everything on disk, with a snapshot if `save` says so or else if there are save points. Nothing can
-    /// change until the result is dropped. After a failure the store carries on as before.
+    /// Puts everything on disk, with a snapshot if `save` says so or else if there are save points. Nothing
+    /// can change until the result is dropped. After a failure the store carries on as before.
     pub(crate) fn close(&self, save: Option<bool>) -> Result<Option<Txn<'_>>> {
         let (was_open, settings) =
             self.update(|state| (std::mem::take(&mut state.is_open), Arc::clone(&state.settings)));

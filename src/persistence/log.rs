@@ -4,8 +4,8 @@
 //! shards. So any prefix of the stream that ends between transactions is a state that existed. The copy is
 //! all that happens under the one lock, and each transaction knows its place in the stream at once.
 //!
-//! The stream has two consumers: the append-only file, and a [`Follower`]. Lock order: shards, the log, and then
-//! whatever the follower takes.
+//! The stream has two consumers: the append-only file, and a [`Follower`]. Lock order: shards, the log, and
+//! then whatever the follower takes.
 
 use std::cell::Cell;
 use std::sync::Arc;

@@ -43,7 +43,8 @@ impl Store {
         }
         let manifest = settings.log_folder().join(settings.manifest_name());
         if !settings.append_only && self.disk.read(&manifest).is_ok_and(|file| file.is_some()) {
-            tracing::warn!(file = %manifest.display(), "There is a log, which is not loaded since appendonly is off");
+            let file = manifest.display();
+            tracing::warn!(%file, "There is a log, which is not loaded since appendonly is off");
         }
         let had_log = settings.append_only && self.recover_log(&settings)?;
         if !had_log && let Some(loaded) = self.load_snapshot_file(&settings, self.dead())? {
@@ -114,7 +115,8 @@ impl Store {
         let files = paths.map(|path| Ok((open(&path)?.len, path))).collect::<Result<Vec<_>>>()?;
         let mut total_bytes = files.iter().map(|(len, _)| len).sum();
         self.loading.start(total_bytes);
-        // An increment is listed a moment before it is used, so an empty one may follow the one that was cut short.
+        // An increment is listed a moment before it is used, so an empty one may follow the one that was cut
+        // short.
         let last = files.iter().rposition(|&(len, _)| len > 0);
         for (index, (len, path)) in files.iter().enumerate() {
             tracing::info!(file = %path.display(), bytes = len, "Loading");
@@ -153,7 +155,8 @@ impl Store {
         let file = self.disk.append_to(path)?;
         file.truncate(torn.offset)?;
         file.sync()?;
-        tracing::warn!(file = %path.display(), offset = torn.offset, bytes = torn.bytes.len(), kept_as, "Cut a torn tail off the log");
+        let (file, offset, bytes) = (path.display(), torn.offset, torn.bytes.len());
+        tracing::warn!(%file, offset, bytes, kept_as, "Cut a torn tail off the log");
         Ok(())
     }
 

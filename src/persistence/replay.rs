@@ -78,7 +78,8 @@ impl<'a> Script<'a> {
     }
 }
 
-/// Whether an unfinished command ends in a whole one, as when a damaged length has swallowed the rest of the file.
+/// Whether an unfinished command ends in a whole one, as when a damaged length has swallowed the rest of the
+/// file.
 fn swallows_a_command(unfinished: &[u8]) -> bool {
     let Some(start) = memmem::rfind(unfinished, b"\r\n*") else { return false };
     let (last, mut args) = (&unfinished[start + 2..], Vec::new());

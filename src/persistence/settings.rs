@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use crate::rdb::RdbFormat;
 
-/// When the append-only log is synced to disk. Under each, a write is in the operating system's hands before it
-/// is acknowledged, so it outlives the process.
+/// When the append-only log is synced to disk. Under each, a write is in the operating system's hands before
+/// it is acknowledged, so it outlives the process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AppendFsync {
     /// Before a write is acknowledged. Concurrent writes share a sync.
@@ -26,8 +26,8 @@ pub struct SavePoint {
     pub changes: u64,
 }
 
-/// How a keyspace is kept on disk, for [`Builder::storage`](crate::Builder::storage). The files are those of the
-/// server, and of Redis.
+/// How a keyspace is kept on disk, for [`Builder::storage`](crate::Builder::storage). The files are those of
+/// the server, and of Redis.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Storage {
@@ -47,14 +47,14 @@ pub struct Storage {
 }
 
 impl Storage {
-    /// An append-only log that is synced every second, so that a crash of the process loses nothing and one of
-    /// the machine about a second. A folder that has only a snapshot is loaded from that.
+    /// An append-only log that is synced every second, so that a crash of the process loses nothing and one
+    /// of the machine about a second. A folder that has only a snapshot is loaded from that.
     pub fn log(folder: impl Into<PathBuf>) -> Storage {
         Storage { append_only: true, save_points: Vec::new(), ..Storage::snapshots(folder) }
     }
 
-    /// Snapshots alone: when the keyspace is dropped, after an hour with a change, after five minutes with 100,
-    /// and after a minute with 10,000. A crash loses what came after the last.
+    /// Snapshots alone: when the keyspace is dropped, after an hour with a change, after five minutes with
+    /// 100, and after a minute with 10,000. A crash loses what came after the last.
     pub fn snapshots(folder: impl Into<PathBuf>) -> Storage {
         let points = [(3600, 1), (300, 100), (60, 10_000)];
         Storage {
@@ -78,8 +78,8 @@ impl Storage {
         Storage { fsync, ..self }
     }
 
-    /// Adds a save point: a snapshot is taken once `period` has passed, in whole seconds and at least one, and
-    /// there have been so many changes.
+    /// Adds a save point: a snapshot is taken once `period` has passed, in whole seconds and at least one,
+    /// and there have been so many changes.
     pub fn save_after(mut self, period: Duration, changes: u64) -> Storage {
         self.save_points.push(SavePoint { seconds: period.as_secs().max(1), changes });
         self
@@ -107,7 +107,8 @@ impl Storage {
         format!("{}.manifest", self.log_stem)
     }
 
-    /// Exists while the first log is being made, to tell its files from those of one that has lost its manifest.
+    /// Exists while the first log is being made, to tell its files from those of one that has lost its
+    /// manifest.
     pub(super) fn first_rewrite_marker(&self) -> PathBuf {
         self.log_folder().join(format!("{}.first-rewrite", self.log_stem))
     }

@@ -62,8 +62,8 @@ impl Store {
         })
     }
 
-    /// In the exclusive transaction that has installed other data: the log no longer leads to it, so it is made
-    /// anew, and without one a snapshot is due. Until then a restart finds the old data.
+    /// In the exclusive transaction that has installed other data: the log no longer leads to it, so it is
+    /// made anew, and without one a snapshot is due. Until then a restart finds the old data.
     pub(crate) fn data_replaced(&self, txn: &mut Txn) {
         self.appender.detach(txn);
         self.update(|state| {
@@ -71,7 +71,8 @@ impl Store {
         });
     }
 
-    /// In an exclusive transaction, saves if `save` and then loads the snapshot. `None` while a job is running.
+    /// In an exclusive transaction, saves if `save` and then loads the snapshot. `None` while a job is
+    /// running.
     pub(crate) fn reload(&self, txn: &mut Txn, save: bool) -> Option<Result> {
         let is_free = |state: &super::State| state.is_open && !state.is_busy() && !self.engine.is_capturing();
         self.update(|state| is_free(state).then(|| state.is_open = false))?;

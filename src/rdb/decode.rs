@@ -158,7 +158,8 @@ fn add_field(hash: &mut Hash, name: &[u8], value: &[u8], deadline: Option<i64>) 
     if hash.insert(name, value, deadline) { Ok(()) } else { Err(DUPLICATE) }
 }
 
-/// Redis's coding of a deadline, which the annex shares: zero for none, or else one more than the time since `base`.
+/// Redis's coding of a deadline, which the annex shares: zero for none, or else one more than the time since
+/// `base`.
 fn relative_deadline(source: &mut Cursor, base: i64) -> Result<Option<i64>, Fault> {
     Ok(source.length()?.checked_sub(1).map(|offset| base.saturating_add_unsigned(offset)))
 }

@@ -2,7 +2,7 @@
 //!
 //! | revision | adds |
 //! |---|---|
-//! | 2 | the first id, the highest deleted id, the count of entries added, and each group's count of those read |
+//! | 2 | the first id, the highest deleted id, the count of entries added, and of those each group has read |
 //! | 3 | when each consumer was last active |
 //! | 4 | the ids that idempotent producers have used |
 //! | 5 | each group's pending entries that have no owner |

@@ -2,8 +2,8 @@
 
 use mimalloc::sys::{mi_option_allow_thp, mi_option_arena_reserve};
 
-/// Huge pages would make an idle server 10 MB larger and hold on to freed memory. mimalloc's `no_thp` feature is
-/// no way out: it turns them off for the whole process, the keyspace's own included.
+/// Huge pages would make an idle server 10 MB larger and hold on to freed memory. mimalloc's `no_thp` feature
+/// is no way out: it turns them off for the whole process, the keyspace's own included.
 pub(super) fn forgo_huge_pages() {
     /// The first arena starts on such a boundary, and the first allocations are near its start.
     const ARENA_ALIGN_BYTES: usize = 32 << 20;

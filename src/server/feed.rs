@@ -13,7 +13,8 @@ pub(super) fn settings(config: &Config) -> Option<ExpiryFeed> {
     Some(feed.max_len(config.expired_feed_maxlen.try_into().unwrap_or(usize::MAX)))
 }
 
-/// Refuses to move the feed to a key that is in other use, which is most likely a slip. It may park the request.
+/// Refuses to move the feed to a key that is in other use, which is most likely a slip. It may park the
+/// request.
 pub(super) fn check_new_key(request: &mut Request, new: &Config) -> Outcome {
     let old = request.config();
     let Some(key) = new.expired_feed.as_ref().filter(|_| new.expired_feed != old.expired_feed) else {

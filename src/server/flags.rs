@@ -1,4 +1,5 @@
-//! The unusual states of a connection and of the server, so that a plain request tests two words for all of them.
+//! The unusual states of a connection and of the server, so that a plain request tests two words for all of
+//! them.
 
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 

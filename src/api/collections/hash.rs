@@ -110,7 +110,8 @@ impl<S: Store> HashKey<S> {
             .map_err(|error| if matches!(error, Error::Command(_)) { Error::InvalidTtl } else { error })
     }
 
-    /// Adds to a counter in a field, and returns the sum. A missing field counts as zero, and a deadline stays.
+    /// Adds to a counter in a field, and returns the sum. A missing field counts as zero, and a deadline
+    /// stays.
     ///
     /// # Errors
     /// [`Error::NotAnInteger`] and [`Error::Overflow`].
@@ -133,7 +134,8 @@ impl<S: Store> HashKey<S> {
         self.set_deadline("HPEXPIRE", field.as_ref(), instant_after(ttl, 0)?)
     }
 
-    /// Gives a field a deadline, and returns whether there was one. A time that is not in the future expires it.
+    /// Gives a field a deadline, and returns whether there was one. A time that is not in the future expires
+    /// it.
     pub fn expire_at(&mut self, field: impl AsRef<[u8]>, deadline: SystemTime) -> Result<bool> {
         self.set_deadline("HPEXPIREAT", field.as_ref(), unix_ms(deadline))
     }

@@ -42,8 +42,8 @@ fn change_stream<R>(
     let mut slot = call.write(2);
     if !slot.exists() && !may_create {
         return Err(Refusal::new(
-            "ERR The XGROUP subcommand requires the key to exist. Note that for CREATE you may want to use the \
-             MKSTREAM option to create an empty stream automatically.",
+            "ERR The XGROUP subcommand requires the key to exist. Note that for CREATE you may want to use \
+             the MKSTREAM option to create an empty stream automatically.",
         ));
     }
     slot.modify(change)?

@@ -24,24 +24,32 @@ use crate::value::{Stored, Stream};
 const SECOND: Keys = Keys::Range(2, 2, 1);
 
 pub(super) const FAMILY: Family<Handler> = commands! { "stream":
-    "xadd", -5, [WRITE DENYOOM FAST], Keys::FIRST, entries::xadd, "Appends an entry to a stream, and perhaps trims it.";
+    "xadd", -5, [WRITE DENYOOM FAST], Keys::FIRST, entries::xadd,
+        "Appends an entry to a stream, and perhaps trims it.";
     "xtrim", -4, [WRITE], Keys::FIRST, entries::xtrim, "Removes a stream's oldest entries.";
     "xdel", -3, [WRITE FAST], Keys::FIRST, entries::xdel, "Removes entries by id.";
     "xsetid", -3, [WRITE DENYOOM FAST], Keys::FIRST, entries::xsetid, "Sets a stream's last id and counters.";
     "xlen", 2, [READONLY FAST], Keys::FIRST, read::xlen, "Counts a stream's entries.";
-    "xrange", -4, [READONLY], Keys::FIRST, |call, reply| read::xrange(call, reply, false), "Gives the entries between two ids.";
-    "xrevrange", -4, [READONLY], Keys::FIRST, |call, reply| read::xrange(call, reply, true), "Gives the entries between two ids, newest first.";
-    "xread", -4, [READONLY BLOCKING], Keys::Custom(read::keys), read::xread, "Gives the entries after an id in several streams, or waits for some.";
-    "xreadgroup", -7, [WRITE BLOCKING], Keys::Custom(read::keys), read::xreadgroup, "Delivers a group's new entries, or a consumer's pending ones.";
+    "xrange", -4, [READONLY], Keys::FIRST, |call, reply| read::xrange(call, reply, false),
+        "Gives the entries between two ids.";
+    "xrevrange", -4, [READONLY], Keys::FIRST, |call, reply| read::xrange(call, reply, true),
+        "Gives the entries between two ids, newest first.";
+    "xread", -4, [READONLY BLOCKING], Keys::Custom(read::keys), read::xread,
+        "Gives the entries after an id in several streams, or waits for some.";
+    "xreadgroup", -7, [WRITE BLOCKING], Keys::Custom(read::keys), read::xreadgroup,
+        "Delivers a group's new entries, or a consumer's pending ones.";
     "xack", -4, [WRITE FAST], Keys::FIRST, groups::xack, "Acknowledges pending entries.";
     "xpending", -3, [READONLY], Keys::FIRST, info::xpending, "Describes a group's pending entries.";
     "xclaim", -6, [WRITE FAST], Keys::FIRST, claim::xclaim, "Hands pending entries to a consumer.";
-    "xautoclaim", -6, [WRITE FAST], Keys::FIRST, claim::xautoclaim, "Finds idle pending entries and hands them to a consumer.";
+    "xautoclaim", -6, [WRITE FAST], Keys::FIRST, claim::xautoclaim,
+        "Finds idle pending entries and hands them to a consumer.";
     "xgroup|create", -5, [WRITE DENYOOM], SECOND, groups::create, "Creates a consumer group.";
     "xgroup|setid", -5, [WRITE], SECOND, groups::setid, "Sets the id after which a group reads.";
     "xgroup|destroy", 4, [WRITE], SECOND, groups::destroy, "Removes a group.";
-    "xgroup|createconsumer", 5, [WRITE DENYOOM], SECOND, groups::createconsumer, "Adds a consumer to a group.";
-    "xgroup|delconsumer", 5, [WRITE], SECOND, groups::delconsumer, "Removes a consumer and forgets its pending entries.";
+    "xgroup|createconsumer", 5, [WRITE DENYOOM], SECOND, groups::createconsumer,
+        "Adds a consumer to a group.";
+    "xgroup|delconsumer", 5, [WRITE], SECOND, groups::delconsumer,
+        "Removes a consumer and forgets its pending entries.";
     "xgroup|help", 2, [LOADING STALE], Keys::None, help, "Lists these subcommands.";
     "xinfo|stream", -3, [READONLY], SECOND, info::stream, "Describes a stream.";
     "xinfo|groups", 3, [READONLY], SECOND, info::groups, "Describes a stream's groups.";

@@ -100,7 +100,8 @@ impl<'a> Reading<'a> {
         if keys_and_ids.len() % 2 == 1 {
             let (name, newest) = (call.spec.name, if in_group { '>' } else { '$' });
             return Err(Refusal::err(format_args!(
-                "Unbalanced '{name}' list of streams: for each stream key an ID or '{newest}' must be specified."
+                "Unbalanced '{name}' list of streams: for each stream key an ID or '{newest}' must be \
+                 specified."
             )));
         }
         Ok(reading)
@@ -158,7 +159,8 @@ pub(super) fn xread(call: &mut Call, reply: &mut Reply) -> Outcome {
             b"+" => log.and_then(|log| log.last_id().previous()).unwrap_or(StreamId::MIN),
             b">" => {
                 return Err(Refusal::new(
-                    "ERR The > ID can be specified only when calling XREADGROUP using the GROUP <group> <consumer> option.",
+                    "ERR The > ID can be specified only when calling XREADGROUP using the GROUP <group> \
+                     <consumer> option.",
                 ));
             }
             id => ids::exact(id)?,

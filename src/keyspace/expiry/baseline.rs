@@ -1,6 +1,7 @@
 //! What the baselines of `ebbtide compare` need: a cursor that finds dead keys by looking at each in turn.
 //!
-//! The product never calls this. It removes keys by the same path as a sweep, so that only the finding differs.
+//! The product never calls this. It removes keys by the same path as a sweep, so that only the finding
+//! differs.
 
 use std::ops::{AddAssign, Range};
 
@@ -50,7 +51,8 @@ impl Walk {
 }
 
 impl Txn<'_> {
-    /// Looks at up to `keys` keys and removes the dead ones. At its shard's end the cursor stops, and moves on.
+    /// Looks at up to `keys` keys and removes the dead ones. At its shard's end the cursor stops, and moves
+    /// on.
     pub(crate) fn walk(&mut self, walk: &mut Walk, keys: usize) -> Walked {
         let (scope, Shard { tables, ledger }) = self.shard(walk.shard);
         let mut walked = Walked::default();

@@ -82,8 +82,8 @@ impl fmt::Debug for Expired {
 
 pub(in crate::keyspace) enum Notice {
     One(Expired),
-    /// The fields that died before an instant, of a hash that has gone. They are listed as they are delivered,
-    /// so that no lock is held for as long as that takes.
+    /// The fields that died before an instant, of a hash that has gone. They are listed as they are
+    /// delivered, so that no lock is held for as long as that takes.
     Fields {
         db: DbIndex,
         key: Box<[u8]>,

@@ -45,8 +45,8 @@ impl Txn<'_> {
         self.scope.aftermath().effects.independent = false;
     }
 
-    /// The key belongs to the feed. Whatever else is there, or a stream that has run out of ids, becomes the first
-    /// entry of a new stream, so that neither it nor an expiry is lost.
+    /// The key belongs to the feed. Whatever else is there, or a stream that has run out of ids, becomes the
+    /// first entry of a new stream, so that neither it nor an expiry is lost.
     fn clear_the_way(&mut self, route: &Route, db: DbIndex) {
         let mut slot = self.write(db, route.key());
         let usable = slot

@@ -3,7 +3,8 @@
 //! An expiry is noted in its transaction's [`Outbox`]. As the command ends, and before any lock is released,
 //! the transaction also takes the stream's shard and appends what it noted. That shard is the *leaf* of the
 //! lock order, so taking it late cannot deadlock. The removal and the entry are therefore one transaction to
-//! readers, the log, snapshots and replicas, and nothing about the feed has to be saved but the stream itself.
+//! readers, the log, snapshots and replicas, and nothing about the feed has to be saved but the stream
+//! itself.
 //!
 //! Only a primary feeds. A replica, like a replay, gets the entries as XADD.
 

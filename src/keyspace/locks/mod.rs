@@ -9,9 +9,9 @@
 //! waited for in ascending order or with none held, and the gate only with no shard held.
 //!
 //! One shard may be the *leaf*, which any transaction can add to its locks late (the expiry feed needs that).
-//! Nobody waits while holding it: a claim that meets it early starts again, behind the gate, and takes it last.
-//! Since work that came before the gate closed can still reach the leaf, exclusive work waits for all of that to
-//! end before it first visits the leaf.
+//! Nobody waits while holding it: a claim that meets it early starts again, behind the gate, and takes it
+//! last. Since work that came before the gate closed can still reach the leaf, exclusive work waits for all
+//! of that to end before it first visits the leaf.
 
 mod mutex;
 mod primitives;

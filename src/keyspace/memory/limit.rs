@@ -81,7 +81,8 @@ impl Memory {
         excess_from != usize::MAX && self.used() >= excess_from
     }
 
-    /// Takes in a table's change. One that grows too large to address brings the limit down to what is in use.
+    /// Takes in a table's change. One that grows too large to address brings the limit down to what is in
+    /// use.
     pub(in crate::keyspace) fn account_for(&self, table: &mut Table) {
         let change = table.take_unreported_bytes();
         self.add(change);
@@ -93,8 +94,8 @@ impl Memory {
         }
     }
 
-    /// Whether memory has fallen since a write last asked. On the way down to a lowered limit that is enough, or
-    /// every write would wait for the whole way.
+    /// Whether memory has fallen since a write last asked. On the way down to a lowered limit that is enough,
+    /// or every write would wait for the whole way.
     pub(super) fn is_ebbing(&self) -> bool {
         let used = self.used();
         self.policy() != EvictionPolicy::NoEviction && used < self.low_water.fetch_min(used, Relaxed)

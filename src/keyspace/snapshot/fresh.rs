@@ -1,4 +1,5 @@
-//! Tables that are filled aside, by any number of threads, and take the place of the live ones only when whole.
+//! Tables that are filled aside, by any number of threads, and take the place of the live ones only when
+//! whole.
 
 use parking_lot::Mutex;
 
@@ -49,7 +50,8 @@ impl<'e> Fresh<'e> {
 }
 
 impl Txn<'_> {
-    /// In an exclusive transaction, replaces every database. Nothing is logged, and nothing counts as a change.
+    /// In an exclusive transaction, replaces every database. Nothing is logged, and nothing counts as a
+    /// change.
     pub(crate) fn install(&mut self, fresh: Fresh) {
         self.wait_out_others();
         let mut fresh = fresh.shards.into_iter().map(Mutex::into_inner);

@@ -12,7 +12,8 @@ const BUCKETS_PER_VISIT: usize = 1024;
 
 pub(super) struct Debt {
     owed: usize,
-    /// The walker's segment and bucket. Resizing moves entries behind it, so it goes round until none is owed.
+    /// The walker's segment and bucket. Resizing moves entries behind it, so it goes round until none is
+    /// owed.
     next: (u32, usize),
     /// Under the number that the database had when the snapshot began, which SWAPDB does not change.
     paid: Items,

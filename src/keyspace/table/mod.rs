@@ -53,7 +53,8 @@ pub(crate) struct Table {
     with_deadline: usize,
     deadline_sum: u128,
     spill_bytes: usize,
-    /// Set when a write reads the index, and counted down by those that need not: only then are bounds prefetched.
+    /// Set when a write reads the index, and counted down by those that need not: only then are bounds
+    /// prefetched.
     indexed_lately: u8,
     reported_bytes: usize,
     hasher: KeyHasher,

@@ -86,9 +86,9 @@ impl Table {
         self.merge_segments() || self.evacuate_page()
     }
 
-    /// Takes a step of compaction if free room is piling up faster than the sweeper takes it back, as it does when
-    /// eviction empties the pages of one size to fill those of another. Buckets count as used memory, so until
-    /// they are merged more keys would be evicted for them.
+    /// Takes a step of compaction if free room is piling up faster than the sweeper takes it back, as it does
+    /// when eviction empties the pages of one size to fill those of another. Buckets count as used memory, so
+    /// until they are merged more keys would be evicted for them.
     pub(crate) fn compact_if_loose(&mut self) {
         if self.slack_bytes() > self.heap.live_bytes() / 10 {
             self.evacuate_page();

@@ -14,8 +14,8 @@ use crate::raw::PAGE_BYTES;
 #[derive(Default)]
 pub(crate) struct Signposts {
     depth: AtomicU8,
-    /// One copy for each depth that the directory has had, so that none need be freed under a reader. Each word
-    /// is a segment's address plus its depth.
+    /// One copy for each depth that the directory has had, so that none need be freed under a reader. Each
+    /// word is a segment's address plus its depth.
     copies: [OnceLock<Box<[AtomicUsize]>>; MAX_DEPTH as usize + 1],
 }
 

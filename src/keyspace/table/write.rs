@@ -47,7 +47,8 @@ impl Table {
         }
     }
 
-    /// The commonest write: inline bytes over inline bytes of the same size class. Returns false for any other.
+    /// The commonest write: inline bytes over inline bytes of the same size class. Returns false for any
+    /// other.
     #[inline(always)]
     fn overwrite(&mut self, place: Place, kind: Kind, bytes: &[u8], deadline: Deadline) -> bool {
         let old = self.entry(place);

@@ -25,7 +25,8 @@ use crate::keyspace::{Deadline, Engine, Event, KeyHasher, UnixMs};
 use crate::{Builder, Keyspace};
 use sampling::Sampler;
 
-/// The default sweeper counts are the powers of two up to the cores, but no further, so that a run stays short.
+/// The default sweeper counts are the powers of two up to the cores, but no further, so that a run stays
+/// short.
 const MOST_DEFAULT_SWEEPERS: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]

@@ -1,6 +1,7 @@
 //! Redis's active expiry, as a baseline: sample keys that have a TTL, and go on while many of them are dead.
 //!
-//! A sampler holds all of its shards for a whole cycle, so their requests wait as they do on Redis's one thread.
+//! A sampler holds all of its shards for a whole cycle, so their requests wait as they do on Redis's one
+//! thread.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};

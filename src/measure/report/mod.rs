@@ -52,7 +52,8 @@ pub(super) fn page(results: &Results) -> Result<String> {
 {table}
 <p>{note}</p>
 <h2>Dead keys over time</h2>
-<p>Keys that are past their deadline and still held. A line ends when its run does. A second plot, if there is one,
+<p>Keys that are past their deadline and still held. A line ends when its run does. A second plot,
+if there is one,
 is a close-up of the first.</p>
 {legend}
 {dead_keys}
@@ -61,7 +62,8 @@ is a close-up of the first.</p>
 {legend}
 {latency}
 <h2>Reclaim time by sweeper count</h2>
-<p>From the last deadline until 99% of the keys that died are gone. Each run is named strategy × sweepers.</p>
+<p>From the last deadline until 99% of the keys that died are gone.
+Each run is named strategy × sweepers.</p>
 {reclaim_time}
 </body>
 </html>

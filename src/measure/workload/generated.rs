@@ -37,7 +37,8 @@ pub(super) fn plan(options: &WorkloadOptions, prefix: &str, crowded: &dyn Fn(&[u
     let requests = ((horizon + options.patience) * f64::from(rate)) as u64;
     ensure!(
         requests <= MAX_REQUESTS,
-        "that would be {requests} requests and the limit is {MAX_REQUESTS}; lower --rate, --seconds or --patience"
+        "that would be {requests} requests and the limit is {MAX_REQUESTS}; lower --rate, --seconds or \
+         --patience"
     );
     let random = Random::seed_from_u64(options.seed);
     let generator = Generator { options, prefix, keys, horizon, requests: requests as u32, random };

@@ -1,7 +1,8 @@
 //! A workload written out in full, so that every strategy meets the very same requests.
 //!
-//! Times count from the start of a run. Conditional operations are decided here, against a model, so a plan holds
-//! only reads, deletions and writes with absolute deadlines, whose effect does not depend on when they run.
+//! Times count from the start of a run. Conditional operations are decided here, against a model, so a plan
+//! holds only reads, deletions and writes with absolute deadlines, whose effect does not depend on when they
+//! run.
 
 use std::time::Duration;
 

@@ -1,7 +1,8 @@
 //! The shapes of five production caches.
 //!
-//! The statistics are those of Twitter's cache clusters in March 2020, from twitter/cache-trace (CC BY 4.0; Yang,
-//! Yue and Rashmi, "A large scale analysis of hundreds of in-memory cache clusters at Twitter", OSDI 2020).
+//! The statistics are those of Twitter's cache clusters in March 2020, from twitter/cache-trace (CC BY 4.0;
+//! Yang, Yue and Rashmi, "A large scale analysis of hundreds of in-memory cache clusters at Twitter", OSDI
+//! 2020).
 
 use super::Workload;
 use super::plan::Operation::{self, Add, Delete, Get, Modify, Replace, Set};

@@ -53,7 +53,8 @@ fn operation(name: &[u8]) -> Result<Operation> {
         b"append" | b"prepend" | b"incr" | b"decr" => Operation::Modify,
         b"delete" => Operation::Delete,
         _ => bail!(
-            "the operation {} is none of get, gets, set, add, replace, cas, append, prepend, incr, decr, delete",
+            "the operation {} is none of get, gets, set, add, replace, cas, append, prepend, incr, decr, \
+             delete",
             quoted(name)
         ),
     })
@@ -112,7 +113,8 @@ impl Trace {
         })
     }
 
-    /// The speed at which all requests, and half of the deadlines, fall within `seconds`; never slower than life.
+    /// The speed at which all requests, and half of the deadlines, fall within `seconds`; never slower than
+    /// life.
     fn fitted_speed(&self, length: f64, seconds: f64) -> f64 {
         let with_ttl = self.times().filter(|(_, row)| row.ttl_seconds > 0);
         let mut deadlines: Vec<_> = with_ttl.map(|(time, row)| time + f64::from(row.ttl_seconds)).collect();

@@ -1,7 +1,7 @@
 //! WATCH: which clients care about which keys, and whether any has changed since.
 //!
-//! A watch is added and judged under its key's lock, so no change falls between the two unseen. Expiry is judged by
-//! what can be seen at those two instants, since the removal may come much later.
+//! A watch is added and judged under its key's lock, so no change falls between the two unseen. Expiry is
+//! judged by what can be seen at those two instants, since the removal may come much later.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

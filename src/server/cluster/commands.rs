@@ -18,30 +18,46 @@ macro_rules! in_cluster {
 pub(in crate::server) const FAMILY: Family<SessionHandler> = commands! { "cluster":
     "cluster|info", 2, [LOADING STALE], Keys::None, in_cluster!(info), "Gives the cluster's state.";
     "cluster|myid", 2, [LOADING STALE], Keys::None, in_cluster!(id), "Gives this node's id.";
-    "cluster|myshardid", 2, [LOADING STALE], Keys::None, in_cluster!(id), "Gives the id of this node's shard.";
+    "cluster|myshardid", 2, [LOADING STALE], Keys::None, in_cluster!(id),
+        "Gives the id of this node's shard.";
     "cluster|slots", 2, [LOADING STALE], Keys::None, in_cluster!(slots), "Maps all slots to this node.";
     "cluster|shards", 2, [LOADING STALE], Keys::None, in_cluster!(shards), "Describes the one shard.";
     "cluster|nodes", 2, [LOADING STALE], Keys::None, in_cluster!(nodes), "Describes the one node.";
-    "cluster|replicas", 3, [ADMIN STALE], Keys::None, in_cluster!(replicas), "Lists a node's replicas in the cluster: none.";
+    "cluster|replicas", 3, [ADMIN STALE], Keys::None, in_cluster!(replicas),
+        "Lists a node's replicas in the cluster: none.";
     "cluster|slaves", 3, [ADMIN STALE], Keys::None, in_cluster!(replicas), "The same as CLUSTER REPLICAS.";
     "cluster|keyslot", 3, [LOADING STALE], Keys::None, in_cluster!(keyslot), "Gives a key's slot.";
-    "cluster|countkeysinslot", 3, [STALE], Keys::None, in_cluster!(slot_keys::count), "Counts the keys of a slot.";
+    "cluster|countkeysinslot", 3, [STALE], Keys::None, in_cluster!(slot_keys::count),
+        "Counts the keys of a slot.";
     "cluster|getkeysinslot", 4, [STALE], Keys::None, in_cluster!(slot_keys::list), "Lists keys of a slot.";
-    "cluster|meet", -2, [ADMIN STALE], Keys::None, in_cluster!(refuse_change), "Is refused: the cluster is always this one node.";
-    "cluster|forget", -2, [ADMIN STALE], Keys::None, in_cluster!(refuse_change), "Is refused: the cluster is always this one node.";
-    "cluster|replicate", -2, [ADMIN STALE], Keys::None, in_cluster!(refuse_change), "Is refused: the cluster is always this one node.";
-    "cluster|failover", -2, [ADMIN STALE], Keys::None, in_cluster!(refuse_change), "Is refused: the cluster is always this one node.";
-    "cluster|reset", -2, [ADMIN STALE], Keys::None, in_cluster!(refuse_change), "Is refused: the cluster is always this one node.";
-    "cluster|setslot", -2, [ADMIN STALE], Keys::None, in_cluster!(refuse_change), "Is refused: the cluster is always this one node.";
-    "cluster|addslots", -2, [ADMIN STALE], Keys::None, in_cluster!(refuse_change), "Is refused: the cluster is always this one node.";
-    "cluster|addslotsrange", -2, [ADMIN STALE], Keys::None, in_cluster!(refuse_change), "Is refused: the cluster is always this one node.";
-    "cluster|delslots", -2, [ADMIN STALE], Keys::None, in_cluster!(refuse_change), "Is refused: the cluster is always this one node.";
-    "cluster|delslotsrange", -2, [ADMIN STALE], Keys::None, in_cluster!(refuse_change), "Is refused: the cluster is always this one node.";
-    "cluster|flushslots", -2, [ADMIN STALE], Keys::None, in_cluster!(refuse_change), "Is refused: the cluster is always this one node.";
+    "cluster|meet", -2, [ADMIN STALE], Keys::None, in_cluster!(refuse_change),
+        "Is refused: the cluster is always this one node.";
+    "cluster|forget", -2, [ADMIN STALE], Keys::None, in_cluster!(refuse_change),
+        "Is refused: the cluster is always this one node.";
+    "cluster|replicate", -2, [ADMIN STALE], Keys::None, in_cluster!(refuse_change),
+        "Is refused: the cluster is always this one node.";
+    "cluster|failover", -2, [ADMIN STALE], Keys::None, in_cluster!(refuse_change),
+        "Is refused: the cluster is always this one node.";
+    "cluster|reset", -2, [ADMIN STALE], Keys::None, in_cluster!(refuse_change),
+        "Is refused: the cluster is always this one node.";
+    "cluster|setslot", -2, [ADMIN STALE], Keys::None, in_cluster!(refuse_change),
+        "Is refused: the cluster is always this one node.";
+    "cluster|addslots", -2, [ADMIN STALE], Keys::None, in_cluster!(refuse_change),
+        "Is refused: the cluster is always this one node.";
+    "cluster|addslotsrange", -2, [ADMIN STALE], Keys::None, in_cluster!(refuse_change),
+        "Is refused: the cluster is always this one node.";
+    "cluster|delslots", -2, [ADMIN STALE], Keys::None, in_cluster!(refuse_change),
+        "Is refused: the cluster is always this one node.";
+    "cluster|delslotsrange", -2, [ADMIN STALE], Keys::None, in_cluster!(refuse_change),
+        "Is refused: the cluster is always this one node.";
+    "cluster|flushslots", -2, [ADMIN STALE], Keys::None, in_cluster!(refuse_change),
+        "Is refused: the cluster is always this one node.";
     "cluster|help", 2, [LOADING STALE], Keys::None, in_cluster!(help), "Lists the subcommands.";
-    "readonly", 1, [LOADING STALE FAST], Keys::None, in_cluster!(acknowledge), "Allows reads from a cluster's replicas; it changes nothing here.";
+    "readonly", 1, [LOADING STALE FAST], Keys::None, in_cluster!(acknowledge),
+        "Allows reads from a cluster's replicas; it changes nothing here.";
     "readwrite", 1, [LOADING STALE FAST], Keys::None, in_cluster!(acknowledge), "Undoes READONLY.";
-    "asking", 1, [FAST], Keys::None, in_cluster!(acknowledge), "Follows a redirection; it changes nothing here.";
+    "asking", 1, [FAST], Keys::None, in_cluster!(acknowledge),
+        "Follows a redirection; it changes nothing here.";
 };
 
 const LAST_SLOT: usize = HASH_SLOTS as usize - 1;
@@ -137,8 +153,8 @@ fn keyslot(request: &mut Request, reply: &mut Reply) -> Outcome {
 
 fn refuse_change(_: &mut Request, _: &mut Reply) -> Outcome {
     Err(Refusal::new(
-        "ERR Ebbtide is a cluster of one node that owns every slot: it cannot meet other nodes or move slots. \
-         To spread keys over servers, use a proxy such as twemproxy.",
+        "ERR Ebbtide is a cluster of one node that owns every slot: it cannot meet other nodes or move \
+         slots. To spread keys over servers, use a proxy such as twemproxy.",
     ))
 }
 

@@ -1,7 +1,7 @@
 //! `cluster-enabled yes`: one server that presents itself as a whole cluster.
 //!
-//! It owns every slot, so it never redirects. It still refuses keys of different slots in one request, so that an
-//! application that works here works on a cluster of many.
+//! It owns every slot, so it never redirects. It still refuses keys of different slots in one request, so
+//! that an application that works here works on a cluster of many.
 
 mod commands;
 mod slot_keys;

@@ -14,8 +14,11 @@ use crate::text::parse_f64;
 
 pub(super) const FAMILY: Family<SessionHandler> = commands! { "server":
     "time", 1, [LOADING STALE FAST], Keys::None, time, "Gives the server's clock.";
-    "shutdown", -1, [ADMIN NOSCRIPT LOADING STALE NO_MULTI ALLOW_BUSY], Keys::None, shutdown, "Puts the data on disk and stops the server.";
-    "debug", -2, [ADMIN NOSCRIPT LOADING STALE EXCLUSIVE], Keys::None, debug, "For tests, with enable-debug-command: RELOAD, SET-ACTIVE-EXPIRE, CLOCK-SKEW, SLEEP and CHECK-KEYSPACE.";
+    "shutdown", -1, [ADMIN NOSCRIPT LOADING STALE NO_MULTI ALLOW_BUSY], Keys::None, shutdown,
+        "Puts the data on disk and stops the server.";
+    "debug", -2, [ADMIN NOSCRIPT LOADING STALE EXCLUSIVE], Keys::None, debug,
+        "For tests, with enable-debug-command: RELOAD, SET-ACTIVE-EXPIRE, CLOCK-SKEW, SLEEP and \
+         CHECK-KEYSPACE.";
 };
 
 fn time(_: &mut Request, reply: &mut Reply) -> Outcome {
@@ -32,8 +35,8 @@ fn debug(request: &mut Request, reply: &mut Reply) -> Outcome {
         Access::Local if request.session.client.peer.is_local() => {}
         Access::Local | Access::No => {
             return Err(Refusal::new(
-                "ERR DEBUG command not allowed. Start the server with enable-debug-command yes, or with local to \
-                 allow it on local connections.",
+                "ERR DEBUG command not allowed. Start the server with enable-debug-command yes, or with \
+                 local to allow it on local connections.",
             ));
         }
     }

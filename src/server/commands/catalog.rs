@@ -9,11 +9,13 @@ use crate::text::glob_matches_ignore_case;
 pub(super) const FAMILY: Family<SessionHandler> = commands! { "server":
     "command", -1, [LOADING STALE], Keys::None, info, "Describes every command.";
     "command|count", 2, [LOADING STALE], Keys::None, count, "Counts the commands.";
-    "command|list", -2, [LOADING STALE], Keys::None, list, "Names the commands, with FILTERBY those of a category or pattern.";
+    "command|list", -2, [LOADING STALE], Keys::None, list,
+        "Names the commands, with FILTERBY those of a category or pattern.";
     "command|info", -2, [LOADING STALE], Keys::None, info, "Gives commands' arity, flags and key positions.";
     "command|docs", -2, [LOADING STALE], Keys::None, docs, "Gives commands' summaries and groups.";
     "command|getkeys", -3, [LOADING STALE], Keys::None, get_keys, "Picks the keys out of a request.";
-    "command|getkeysandflags", -3, [LOADING STALE], Keys::None, get_keys, "Picks the keys out of a request, with how it uses them.";
+    "command|getkeysandflags", -3, [LOADING STALE], Keys::None, get_keys,
+        "Picks the keys out of a request, with how it uses them.";
     "command|help", 2, [LOADING STALE], Keys::None, help, "Lists the subcommands.";
 };
 

@@ -15,22 +15,35 @@ pub(super) const FAMILY: Family<SessionHandler> = commands! { "connection":
     "client|id", 2, [NOSCRIPT LOADING STALE], Keys::None, id, "Returns the connection's number.";
     "client|setname", 3, [NOSCRIPT LOADING STALE], Keys::None, setname, "Names the connection.";
     "client|getname", 2, [NOSCRIPT LOADING STALE], Keys::None, getname, "Returns the connection's name.";
-    "client|setinfo", 4, [NOSCRIPT LOADING STALE], Keys::None, setinfo, "Notes the client library's name or version.";
+    "client|setinfo", 4, [NOSCRIPT LOADING STALE], Keys::None, setinfo,
+        "Notes the client library's name or version.";
     "client|info", 2, [NOSCRIPT LOADING STALE], Keys::None, client_list::info, "Describes the connection.";
-    "client|list", -2, [ADMIN NOSCRIPT LOADING STALE], Keys::None, client_list::list, "Describes the connections that match filters.";
-    "client|kill", -3, [ADMIN NOSCRIPT LOADING STALE], Keys::None, client_list::kill, "Closes the connections that match filters.";
-    "client|unblock", -3, [ADMIN NOSCRIPT LOADING STALE], Keys::None, unblock, "Ends another connection's wait for a key or for replicas.";
-    "client|reply", 3, [NOSCRIPT LOADING STALE NO_MULTI], Keys::None, reply_mode, "Turns replies on or off, or skips the next.";
-    "client|no-evict", 3, [ADMIN NOSCRIPT LOADING STALE], Keys::None, no_evict, "Exempts the connection from maxmemory-clients.";
-    "client|no-touch", 3, [NOSCRIPT LOADING STALE], Keys::None, no_touch, "Keeps the connection's commands from counting as uses of keys.";
-    "client|pause", -3, [ADMIN NOSCRIPT LOADING STALE], Keys::None, begin_pause, "Holds back writes or all commands for a while.";
+    "client|list", -2, [ADMIN NOSCRIPT LOADING STALE], Keys::None, client_list::list,
+        "Describes the connections that match filters.";
+    "client|kill", -3, [ADMIN NOSCRIPT LOADING STALE], Keys::None, client_list::kill,
+        "Closes the connections that match filters.";
+    "client|unblock", -3, [ADMIN NOSCRIPT LOADING STALE], Keys::None, unblock,
+        "Ends another connection's wait for a key or for replicas.";
+    "client|reply", 3, [NOSCRIPT LOADING STALE NO_MULTI], Keys::None, reply_mode,
+        "Turns replies on or off, or skips the next.";
+    "client|no-evict", 3, [ADMIN NOSCRIPT LOADING STALE], Keys::None, no_evict,
+        "Exempts the connection from maxmemory-clients.";
+    "client|no-touch", 3, [NOSCRIPT LOADING STALE], Keys::None, no_touch,
+        "Keeps the connection's commands from counting as uses of keys.";
+    "client|pause", -3, [ADMIN NOSCRIPT LOADING STALE], Keys::None, begin_pause,
+        "Holds back writes or all commands for a while.";
     "client|unpause", 2, [ADMIN NOSCRIPT LOADING STALE], Keys::None, end_pause, "Ends a pause.";
-    "client|tracking", -3, [NOSCRIPT LOADING STALE], Keys::None, client_tracking::tracking, "Turns invalidation messages for client-side caching on or off.";
-    "client|caching", 3, [NOSCRIPT LOADING STALE], Keys::None, client_tracking::caching, "Says whether the next command's keys are tracked.";
-    "client|getredir", 2, [NOSCRIPT LOADING STALE], Keys::None, client_tracking::getredir, "Returns the connection that gets the invalidations.";
-    "client|trackinginfo", 2, [NOSCRIPT LOADING STALE], Keys::None, client_tracking::trackinginfo, "Describes the connection's tracking.";
+    "client|tracking", -3, [NOSCRIPT LOADING STALE], Keys::None, client_tracking::tracking,
+        "Turns invalidation messages for client-side caching on or off.";
+    "client|caching", 3, [NOSCRIPT LOADING STALE], Keys::None, client_tracking::caching,
+        "Says whether the next command's keys are tracked.";
+    "client|getredir", 2, [NOSCRIPT LOADING STALE], Keys::None, client_tracking::getredir,
+        "Returns the connection that gets the invalidations.";
+    "client|trackinginfo", 2, [NOSCRIPT LOADING STALE], Keys::None, client_tracking::trackinginfo,
+        "Describes the connection's tracking.";
     "client|help", 2, [LOADING STALE], Keys::None, help, "Lists the subcommands.";
-    "reset", 1, [NOSCRIPT LOADING STALE FAST NO_AUTH ALLOW_BUSY NOT_QUEUED], Keys::None, reset, "Makes the connection as it was when new.";
+    "reset", 1, [NOSCRIPT LOADING STALE FAST NO_AUTH ALLOW_BUSY NOT_QUEUED], Keys::None, reset,
+        "Makes the connection as it was when new.";
 };
 
 /// Reads a word that is one of two.

@@ -58,13 +58,15 @@ impl Options {
                 "PREFIX option requires BCAST mode to be enabled"
             }
             (broadcast, .., Some(old)) if broadcast != (old == Mode::Broadcast) => {
-                "You can't switch BCAST mode on/off before disabling tracking for this client, and then re-enabling it with a different mode."
+                "You can't switch BCAST mode on/off before disabling tracking for this client, and then \
+                 re-enabling it with a different mode."
             }
             (true, false, false, _) => return Ok(Mode::Broadcast),
             (true, ..) => "OPTIN and OPTOUT are not compatible with BCAST",
             (_, true, true, _) => "You can't specify both OPTIN mode and OPTOUT mode",
             (_, true, _, Some(Mode::OptOut)) | (_, _, true, Some(Mode::OptIn)) => {
-                "You can't switch OPTIN/OPTOUT mode before disabling tracking for this client, and then re-enabling it with a different mode."
+                "You can't switch OPTIN/OPTOUT mode before disabling tracking for this client, and then \
+                 re-enabling it with a different mode."
             }
             (_, true, ..) => return Ok(Mode::OptIn),
             (_, _, true, _) => return Ok(Mode::OptOut),
@@ -85,7 +87,8 @@ fn merge_prefixes(new: &mut Vec<Box<[u8]>>, old: &[Box<[u8]>]) -> Outcome {
             {
                 let (prefix, other) = (Refusal::echo(prefix), Refusal::echo(other));
                 return Err(Refusal::err(format_args!(
-                    "Prefix '{prefix}' overlaps with {which} prefix '{other}'. Prefixes for a single client must not overlap."
+                    "Prefix '{prefix}' overlaps with {which} prefix '{other}'. Prefixes for a single client \
+                     must not overlap."
                 )));
             }
         }
@@ -120,7 +123,8 @@ pub(super) fn tracking(request: &mut Request, reply: &mut Reply) -> Outcome {
 
 pub(super) fn caching(request: &mut Request, reply: &mut Reply) -> Outcome {
     let tracker = request.session.tracker.as_ref().ok_or(Refusal::new(
-        "ERR CLIENT CACHING can be called only when the client is in tracking mode with OPTIN or OPTOUT mode enabled",
+        "ERR CLIENT CACHING can be called only when the client is in tracking mode with OPTIN or OPTOUT \
+         mode enabled",
     ))?;
     let (mode, word, name) = if either(request.args[2], "yes", "no")? {
         (Mode::OptIn, "YES", "OPTIN")

@@ -14,10 +14,14 @@ use crate::server::persistence::storage;
 use crate::text::glob_matches_ignore_case;
 
 pub(super) const FAMILY: Family<SessionHandler> = commands! { "server":
-    "config|get", -3, [ADMIN NOSCRIPT LOADING STALE], Keys::None, get, "Gives the settings that match any of the patterns.";
-    "config|set", -4, [ADMIN NOSCRIPT LOADING STALE EXCLUSIVE], Keys::None, set, "Changes all of the named settings, or none.";
-    "config|rewrite", 2, [ADMIN NOSCRIPT LOADING STALE], Keys::None, rewrite, "Saves the running settings to the configuration file.";
-    "config|resetstat", 2, [ADMIN NOSCRIPT LOADING STALE EXCLUSIVE], Keys::None, reset_stats, "Sets the statistics to zero.";
+    "config|get", -3, [ADMIN NOSCRIPT LOADING STALE], Keys::None, get,
+        "Gives the settings that match any of the patterns.";
+    "config|set", -4, [ADMIN NOSCRIPT LOADING STALE EXCLUSIVE], Keys::None, set,
+        "Changes all of the named settings, or none.";
+    "config|rewrite", 2, [ADMIN NOSCRIPT LOADING STALE], Keys::None, rewrite,
+        "Saves the running settings to the configuration file.";
+    "config|resetstat", 2, [ADMIN NOSCRIPT LOADING STALE EXCLUSIVE], Keys::None, reset_stats,
+        "Sets the statistics to zero.";
     "config|help", 2, [LOADING STALE], Keys::None, help, "Lists the subcommands.";
 };
 

@@ -17,8 +17,10 @@ pub(super) const FAMILY: Family<SessionHandler> = commands! { "connection":
     "ping", -1, [FAST], Keys::None, ping, "Answers PONG, or with its argument.";
     "echo", 2, [LOADING STALE FAST], Keys::None, echo, "Answers with its argument.";
     "select", 2, [LOADING STALE FAST], Keys::None, select, "Changes the connection's database.";
-    "hello", -1, [NOSCRIPT LOADING STALE FAST NO_AUTH ALLOW_BUSY], Keys::None, hello, "Chooses the protocol version and describes the server.";
-    "quit", -1, [NOSCRIPT LOADING STALE FAST NO_AUTH ALLOW_BUSY NOT_QUEUED], Keys::None, quit, "Closes the connection.";
+    "hello", -1, [NOSCRIPT LOADING STALE FAST NO_AUTH ALLOW_BUSY], Keys::None, hello,
+        "Chooses the protocol version and describes the server.";
+    "quit", -1, [NOSCRIPT LOADING STALE FAST NO_AUTH ALLOW_BUSY NOT_QUEUED], Keys::None, quit,
+        "Closes the connection.";
 };
 
 fn ping(request: &mut Request, reply: &mut Reply) -> Outcome {

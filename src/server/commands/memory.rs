@@ -9,7 +9,8 @@ use crate::server::dispatch::Request;
 use crate::server::info::resident_bytes;
 
 pub(super) const FAMILY: Family<SessionHandler> = commands! { "server":
-    "memory|usage", -3, [READONLY], Keys::Range(2, 2, 1), usage, "Gives the bytes that a key and its value take; SAMPLES is not needed.";
+    "memory|usage", -3, [READONLY], Keys::Range(2, 2, 1), usage,
+        "Gives the bytes that a key and its value take; SAMPLES is not needed.";
     "memory|stats", 2, [EXCLUSIVE], Keys::None, stats, "Shows where the memory goes.";
     "memory|help", 2, [LOADING STALE], Keys::None, help, "Lists the subcommands.";
 };

@@ -10,19 +10,41 @@ use crate::server::replication::relay;
 use crate::text::glob_matches;
 
 pub(super) const FAMILY: Family<SessionHandler> = commands! { "pubsub":
-    "subscribe", -2, [PUBSUB NOSCRIPT LOADING STALE], Keys::None, |request, reply| subscribe(Channel, request, reply), "Listens to channels.";
-    "psubscribe", -2, [PUBSUB NOSCRIPT LOADING STALE], Keys::None, |request, reply| subscribe(Pattern, request, reply), "Listens to the channels that match patterns.";
-    "ssubscribe", -2, [PUBSUB NOSCRIPT LOADING STALE], Keys::None, |request, reply| subscribe(ShardChannel, request, reply), "Listens to shard channels.";
-    "unsubscribe", -1, [PUBSUB NOSCRIPT LOADING STALE], Keys::None, |request, reply| unsubscribe(Channel, request, reply), "Stops listening to some channels, or all.";
-    "punsubscribe", -1, [PUBSUB NOSCRIPT LOADING STALE], Keys::None, |request, reply| unsubscribe(Pattern, request, reply), "Stops listening to some patterns, or all.";
-    "sunsubscribe", -1, [PUBSUB NOSCRIPT LOADING STALE], Keys::None, |request, reply| unsubscribe(ShardChannel, request, reply), "Stops listening to some shard channels, or all.";
-    "publish", 3, [PUBSUB LOADING STALE FAST MAY_REPLICATE], Keys::None, publish, "Sends a message to a channel.";
-    "spublish", 3, [PUBSUB LOADING STALE FAST MAY_REPLICATE], Keys::None, spublish, "Sends a message to a shard channel.";
-    "pubsub|channels", -2, [PUBSUB LOADING STALE], Keys::None, |request, reply| names(Channel, request, reply), "Lists the channels that have subscribers.";
-    "pubsub|shardchannels", -2, [PUBSUB LOADING STALE], Keys::None, |request, reply| names(ShardChannel, request, reply), "Lists the shard channels that have subscribers.";
-    "pubsub|numsub", -2, [PUBSUB LOADING STALE], Keys::None, |request, reply| counts(Channel, request, reply), "Counts the subscribers of channels.";
-    "pubsub|shardnumsub", -2, [PUBSUB LOADING STALE], Keys::None, |request, reply| counts(ShardChannel, request, reply), "Counts the subscribers of shard channels.";
-    "pubsub|numpat", 2, [PUBSUB LOADING STALE], Keys::None, numpat, "Counts the patterns that have subscribers.";
+    "subscribe", -2, [PUBSUB NOSCRIPT LOADING STALE], Keys::None,
+        |request, reply| subscribe(Channel, request, reply),
+        "Listens to channels.";
+    "psubscribe", -2, [PUBSUB NOSCRIPT LOADING STALE], Keys::None,
+        |request, reply| subscribe(Pattern, request, reply),
+        "Listens to the channels that match patterns.";
+    "ssubscribe", -2, [PUBSUB NOSCRIPT LOADING STALE], Keys::None,
+        |request, reply| subscribe(ShardChannel, request, reply),
+        "Listens to shard channels.";
+    "unsubscribe", -1, [PUBSUB NOSCRIPT LOADING STALE], Keys::None,
+        |request, reply| unsubscribe(Channel, request, reply),
+        "Stops listening to some channels, or all.";
+    "punsubscribe", -1, [PUBSUB NOSCRIPT LOADING STALE], Keys::None,
+        |request, reply| unsubscribe(Pattern, request, reply),
+        "Stops listening to some patterns, or all.";
+    "sunsubscribe", -1, [PUBSUB NOSCRIPT LOADING STALE], Keys::None,
+        |request, reply| unsubscribe(ShardChannel, request, reply),
+        "Stops listening to some shard channels, or all.";
+    "publish", 3, [PUBSUB LOADING STALE FAST MAY_REPLICATE], Keys::None, publish,
+        "Sends a message to a channel.";
+    "spublish", 3, [PUBSUB LOADING STALE FAST MAY_REPLICATE], Keys::None, spublish,
+        "Sends a message to a shard channel.";
+    "pubsub|channels", -2, [PUBSUB LOADING STALE], Keys::None,
+        |request, reply| names(Channel, request, reply),
+        "Lists the channels that have subscribers.";
+    "pubsub|shardchannels", -2, [PUBSUB LOADING STALE], Keys::None,
+        |request, reply| names(ShardChannel, request, reply),
+        "Lists the shard channels that have subscribers.";
+    "pubsub|numsub", -2, [PUBSUB LOADING STALE], Keys::None, |request, reply| counts(Channel, request, reply),
+        "Counts the subscribers of channels.";
+    "pubsub|shardnumsub", -2, [PUBSUB LOADING STALE], Keys::None,
+        |request, reply| counts(ShardChannel, request, reply),
+        "Counts the subscribers of shard channels.";
+    "pubsub|numpat", 2, [PUBSUB LOADING STALE], Keys::None, numpat,
+        "Counts the patterns that have subscribers.";
     "pubsub|help", 2, [LOADING STALE], Keys::None, help, "Lists the subcommands.";
 };
 

@@ -15,10 +15,14 @@ use crate::server::session::Session;
 use crate::server::state::Server;
 
 pub(super) const FAMILY: Family<SessionHandler> = commands! { "transactions":
-    "multi", 1, [NOSCRIPT LOADING STALE FAST NO_MULTI ALLOW_BUSY], Keys::None, multi, "Starts queuing commands for EXEC.";
-    "exec", 1, [NOSCRIPT LOADING STALE SKIP_SLOWLOG NOT_QUEUED], Keys::None, exec, "Runs the queued commands as one atomic step.";
-    "discard", 1, [NOSCRIPT LOADING STALE FAST ALLOW_BUSY NOT_QUEUED], Keys::None, discard, "Drops the queued commands.";
-    "watch", -2, [NOSCRIPT LOADING STALE FAST NO_MULTI ALLOW_BUSY], Keys::ALL, watch, "Makes the next EXEC fail if any of these keys changes or expires.";
+    "multi", 1, [NOSCRIPT LOADING STALE FAST NO_MULTI ALLOW_BUSY], Keys::None, multi,
+        "Starts queuing commands for EXEC.";
+    "exec", 1, [NOSCRIPT LOADING STALE SKIP_SLOWLOG NOT_QUEUED], Keys::None, exec,
+        "Runs the queued commands as one atomic step.";
+    "discard", 1, [NOSCRIPT LOADING STALE FAST ALLOW_BUSY NOT_QUEUED], Keys::None, discard,
+        "Drops the queued commands.";
+    "watch", -2, [NOSCRIPT LOADING STALE FAST NO_MULTI ALLOW_BUSY], Keys::ALL, watch,
+        "Makes the next EXEC fail if any of these keys changes or expires.";
     "unwatch", 1, [NOSCRIPT LOADING STALE FAST ALLOW_BUSY], Keys::None, unwatch, "Forgets the watched keys.";
 };
 
@@ -81,7 +85,8 @@ impl Queue {
         let all_args = self.all_args();
         reply.array(self.len());
         for Queued { command, args, hashes } in &self.commands {
-            // Past the limit the whole reply is lost, so only the commands that change something are left to run.
+            // Past the limit the whole reply is lost, so only the commands that change something are left to
+            // run.
             if !reply.admits_more() && command.spec.flags.contains(Flags::READONLY) {
                 continue;
             }

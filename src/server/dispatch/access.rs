@@ -14,12 +14,13 @@ use crate::server::net::stream::Address;
 use crate::server::session::Session;
 
 pub(in crate::server) const FAMILY: Family<SessionHandler> = commands! { "connection":
-    "auth", -2, [NOSCRIPT LOADING STALE FAST NO_AUTH ALLOW_BUSY], Keys::None, auth, "Gives the password, as the user `default`.";
+    "auth", -2, [NOSCRIPT LOADING STALE FAST NO_AUTH ALLOW_BUSY], Keys::None, auth,
+        "Gives the password, as the user `default`.";
 };
 
 const TOO_MANY_CLIENTS: &str = "-ERR max number of clients reached\r\n";
-const PROTECTED: &str = "-DENIED Ebbtide is running in protected mode: no password is set, so only clients on the \
-                         same machine are served. Set requirepass or, if the network is trusted, protected-mode no.\r\n";
+const PROTECTED: &str = "-DENIED Ebbtide is running in protected mode: no password is set, so only clients \
+    on the same machine are served. Set requirepass or, if the network is trusted, protected-mode no.\r\n";
 
 /// The last words to a new connection that is not to be served.
 pub(in crate::server) fn turn_away(config: &Config, peer: &Address, clients: usize) -> Option<&'static str> {
@@ -81,9 +82,9 @@ pub(in crate::server) fn log_in_with_hello(request: &mut Request, login: Option<
         Some((user, password)) => log_in(request, user, password),
         None if request.session.is_authenticated() => Ok(()),
         None => Err(Refusal::new(
-            "NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO <proto> AUTH \
-             <user> <pass> option can be used to authenticate the client and select the RESP protocol version at \
-             the same time",
+            "NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO <proto> \
+             AUTH <user> <pass> option can be used to authenticate the client and select the RESP protocol \
+             version at the same time",
         )),
     }
 }

@@ -39,7 +39,8 @@ fn admit_in_context(request: &Request) -> Outcome {
         && !["ping", "quit", "reset"].contains(&name)
     {
         return Err(Refusal::err(format_args!(
-            "Can't execute '{name}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context"
+            "Can't execute '{name}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are \
+             allowed in this context"
         )));
     }
     Ok(())

@@ -51,7 +51,8 @@ fn serve_with_care(request: &mut Request, reply: &mut Reply) {
     }
 }
 
-/// Applies CLIENT REPLY and CLIENT CACHING to a request that is over, and adds what it pushed to its own client.
+/// Applies CLIENT REPLY and CLIENT CACHING to a request that is over, and adds what it pushed to its own
+/// client.
 fn conclude(session: &mut Session, flags_before: SessionFlags, start: Mark, reply: &mut Reply) {
     let name = session.last_command.map_or("", |command| command.spec.name);
     // Confirmations of subscriptions are messages rather than replies.

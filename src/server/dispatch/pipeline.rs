@@ -111,7 +111,8 @@ impl Pipeline<'_> {
                 }
             };
         }
-        // What ended the batch is parsed afresh when it comes first: a request before it may park, or lift a limit.
+        // What ended the batch is parsed afresh when it comes first: a request before it may park, or lift a
+        // limit.
         *self.parser = Parser::default();
         self.worker.server.engine.prefetch(
             self.session.db,
@@ -147,7 +148,8 @@ impl Pipeline<'_> {
         let config = self.worker.config();
         let authenticated = self.session.is_authenticated() || config.requirepass.is_none();
         let limits = Limits { bulk_bytes: config.proto_max_bulk_len, authenticated };
-        // Behind a request that waits, the rest of a batch is parsed again after every read, so it must be short.
+        // Behind a request that waits, the rest of a batch is parsed again after every read, so it must be
+        // short.
         let horizon = end + TURN_BYTES;
         let (table, mut command) = (&*COMMANDS, None);
         loop {

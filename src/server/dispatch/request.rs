@@ -51,8 +51,8 @@ impl<'a, 'e> Request<'a, 'e> {
         (spec.flags | queue.flags & INHERITED).difference(queue.lacking & (Flags::STALE | Flags::LOADING))
     }
 
-    /// Runs `work` in the transaction that the request is a part of, or else in a new one. If that cannot be had
-    /// at once the request is parked, and `work` does not run.
+    /// Runs `work` in the transaction that the request is a part of, or else in a new one. If that cannot be
+    /// had at once the request is parked, and `work` does not run.
     pub(in crate::server) fn in_transaction(
         &mut self,
         claim: &Claim,

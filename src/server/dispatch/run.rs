@@ -73,8 +73,8 @@ pub(super) fn is_held_back(txn: &mut Txn, request: &Request) -> bool {
     txn.modes().intersects(Modes::PAUSED | Modes::REPLICA | Modes::OBSERVED) && must_come_again(txn, request)
 }
 
-/// It is a write that was admitted just before a pause began or the server became a replica, or blocked clients
-/// come before it.
+/// It is a write that was admitted just before a pause began or the server became a replica, or blocked
+/// clients come before it.
 #[inline(never)]
 fn must_come_again(txn: &mut Txn, request: &Request) -> bool {
     let modes = txn.modes();

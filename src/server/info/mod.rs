@@ -20,7 +20,8 @@ use crate::keyspace::Stats;
 use crate::resp::Reply;
 
 pub(super) const FAMILY: Family<SessionHandler> = commands! { "server":
-    "info", -1, [LOADING STALE EXCLUSIVE], Keys::None, info, "Gives the server's state and statistics, by section.";
+    "info", -1, [LOADING STALE EXCLUSIVE], Keys::None, info,
+        "Gives the server's state and statistics, by section.";
 };
 
 type Source = fn(&Server, &mut Report);

@@ -65,7 +65,8 @@ pub(super) fn commands(server: &Server, report: &mut Report) {
     for CommandTotals { name, calls, nanos, rejected, failed, .. } in server.observed.counters.commands() {
         let (usec, each) = (nanos / 1000, nanos as f64 / 1000.0 / calls.max(1) as f64);
         let value = format!(
-            "calls={calls},usec={usec},usec_per_call={each:.2},rejected_calls={rejected},failed_calls={failed}"
+            "calls={calls},usec={usec},usec_per_call={each:.2},\
+             rejected_calls={rejected},failed_calls={failed}"
         );
         report.field(format_args!("cmdstat_{name}"), value);
     }

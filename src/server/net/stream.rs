@@ -52,7 +52,8 @@ pub(in crate::server) struct Accepted {
 pub(in crate::server) struct SocketFile(PathBuf);
 
 impl SocketFile {
-    /// Replaces a socket that a killed server left behind, but nothing else. A `mode` of zero keeps the umask's.
+    /// Replaces a socket that a killed server left behind, but nothing else. A `mode` of zero keeps the
+    /// umask's.
     pub(in crate::server) fn listen(
         path: &Path,
         mode: u32,

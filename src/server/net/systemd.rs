@@ -1,5 +1,5 @@
-//! Telling systemd that the server is ready. Redis's own unit files have `Type=notify`, and would give up on a
-//! server that said nothing.
+//! Telling systemd that the server is ready. Redis's own unit files have `Type=notify`, and would give up on
+//! a server that said nothing.
 
 use std::ffi::OsStr;
 use std::io;

@@ -24,8 +24,8 @@ use crate::server::state::Server;
 
 const WAKER: Token = Token(usize::MAX);
 const READ_BYTES: usize = 128 << 10;
-/// Replies to this many connections go out back to back. A client that serves several is then woken once and not
-/// for each, and waking another core costs the sender more than a whole request.
+/// Replies to this many connections go out back to back. A client that serves several is then woken once and
+/// not for each, and waking another core costs the sender more than a whole request.
 const RESPOND_TOGETHER: usize = 64;
 
 pub(in crate::server) enum Message {

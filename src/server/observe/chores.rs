@@ -1,5 +1,5 @@
-//! A thread for what no request sets off: measuring rates, evicting down to a lowered memory limit, and having
-//! the allocator give memory back.
+//! A thread for what no request sets off: measuring rates, evicting down to a lowered memory limit, and
+//! having the allocator give memory back.
 
 use std::io;
 use std::sync::Arc;
@@ -62,8 +62,8 @@ impl Chores {
     }
 }
 
-/// mimalloc gives freed memory back only while the thread that allocated it goes on allocating. So once keys have
-/// gone, or a burst of traffic is over, each request thread is asked to look.
+/// mimalloc gives freed memory back only while the thread that allocated it goes on allocating. So once keys
+/// have gone, or a burst of traffic is over, each request thread is asked to look.
 #[derive(Default)]
 struct Trimmer {
     most_used: usize,

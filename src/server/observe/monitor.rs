@@ -18,7 +18,8 @@ use crate::server::state::Server;
 use crate::text::push_quoted;
 
 pub(in crate::server) const FAMILY: Family<SessionHandler> = commands! { "server":
-    "monitor", 1, [ADMIN NOSCRIPT LOADING STALE], Keys::None, monitor, "Streams every command that the server runs.";
+    "monitor", 1, [ADMIN NOSCRIPT LOADING STALE], Keys::None, monitor,
+        "Streams every command that the server runs.";
 };
 
 #[derive(Default)]
@@ -63,7 +64,8 @@ fn is_script(request: &Request) -> bool {
     request.command.spec.name.starts_with("eval")
 }
 
-/// Runs a session command. A script is shown before the commands that it calls, and once however often it parks.
+/// Runs a session command. A script is shown before the commands that it calls, and once however often it
+/// parks.
 pub(in crate::server) fn around(request: &mut Request, run: impl FnOnce(&mut Request) -> Outcome) -> Outcome {
     if !request.server().observed.monitors.any() || !is_script(request) {
         return run(request);

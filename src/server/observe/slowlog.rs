@@ -18,11 +18,13 @@ const MAX_ARGS: usize = 32;
 const MAX_ARG_BYTES: usize = 128;
 
 pub(in crate::server) const FAMILY: Family<SessionHandler> = commands! { "server":
-    "slowlog|get", -2, [ADMIN LOADING STALE], Keys::None, get, "Gives the latest slow commands: 10, a count, or all for -1.";
+    "slowlog|get", -2, [ADMIN LOADING STALE], Keys::None, get,
+        "Gives the latest slow commands: 10, a count, or all for -1.";
     "slowlog|len", 2, [ADMIN LOADING STALE], Keys::None, len, "Counts the slow log's entries.";
     "slowlog|reset", 2, [ADMIN LOADING STALE], Keys::None, reset, "Empties the slow log.";
     "slowlog|help", 2, [LOADING STALE], Keys::None, help, "Lists the subcommands.";
-    "latency|histogram", -2, [ADMIN NOSCRIPT LOADING STALE], Keys::None, histogram, "Gives the cumulative distribution of each command's latency.";
+    "latency|histogram", -2, [ADMIN NOSCRIPT LOADING STALE], Keys::None, histogram,
+        "Gives the cumulative distribution of each command's latency.";
     "latency|help", 2, [LOADING STALE], Keys::None, help, "Lists the subcommands.";
 };
 

@@ -14,11 +14,14 @@ use crate::server::replication::synced_replicas;
 use crate::server::session::Park;
 
 pub(in crate::server) const FAMILY: Family<SessionHandler> = commands! { "server":
-    "save", 1, [ADMIN NOSCRIPT NO_MULTI], Keys::None, save, "Takes a snapshot and answers when it is on disk. Other clients are served meanwhile.";
-    "bgsave", -1, [ADMIN NOSCRIPT], Keys::None, bgsave, "Starts a snapshot of this instant; or SCHEDULEs or CANCELs one.";
+    "save", 1, [ADMIN NOSCRIPT NO_MULTI], Keys::None, save,
+        "Takes a snapshot and answers when it is on disk. Other clients are served meanwhile.";
+    "bgsave", -1, [ADMIN NOSCRIPT], Keys::None, bgsave,
+        "Starts a snapshot of this instant; or SCHEDULEs or CANCELs one.";
     "lastsave", 1, [LOADING STALE FAST], Keys::None, lastsave, "Gives the time of the last snapshot.";
     "bgrewriteaof", 1, [ADMIN NOSCRIPT], Keys::None, bgrewriteaof, "Starts a rewrite of the append-only log.";
-    "waitaof", 4, [BLOCKING], Keys::None, waitaof, "Waits until earlier writes are synced to the log, here and on replicas.";
+    "waitaof", 4, [BLOCKING], Keys::None, waitaof,
+        "Waits until earlier writes are synced to the log, here and on replicas.";
 };
 
 const ALREADY_SAVING: Refusal = Refusal::new("ERR Background save already in progress");
@@ -77,8 +80,8 @@ fn bgsave(request: &mut Request, reply: &mut Reply) -> Outcome {
         Some(Begun::AlreadySaving) => return Err(ALREADY_SAVING),
         Some(Begun::Busy) if !is_inner && !may_schedule && persistence.status().is_rewriting => {
             return Err(Refusal::new(
-                "ERR Another child process is active (AOF?): can't BGSAVE right now. Use BGSAVE SCHEDULE in order to \
-                 schedule a BGSAVE whenever possible.",
+                "ERR Another child process is active (AOF?): can't BGSAVE right now. Use BGSAVE SCHEDULE in \
+                 order to schedule a BGSAVE whenever possible.",
             ));
         }
         Some(Begun::Busy) => {
@@ -128,8 +131,8 @@ fn waitaof(request: &mut Request, reply: &mut Reply) -> Outcome {
     let timeout = timeout_ms(integer(request.args[3])?, server.engine.now())?;
     if server.engine.modes().contains(Modes::REPLICA) {
         return Err(Refusal::new(
-            "ERR WAITAOF cannot be used with replica instances. Please also note that writes to replicas are just \
-             local and are not propagated.",
+            "ERR WAITAOF cannot be used with replica instances. Please also note that writes to replicas \
+             are just local and are not propagated.",
         ));
     }
     let has_log = request.config().appendonly;

@@ -62,8 +62,8 @@ pub(super) struct Lifecycle {
     stop: Mutex<(StopOptions, u64)>,
 }
 
-/// Loads the data and then calls `ready`. Returns when that is done, or has taken long enough for clients to be
-/// told so.
+/// Loads the data and then calls `ready`. Returns when that is done, or has taken long enough for clients to
+/// be told so.
 pub(super) fn load(server: &Arc<Server>, ready: impl FnOnce(&Arc<Server>) + Send + 'static) -> Result<()> {
     let ((done, finished), loader) = (crossbeam_channel::bounded::<()>(0), Arc::clone(server));
     thread::Builder::new().name("ebbtide-load".into()).spawn(move || {
@@ -87,8 +87,8 @@ pub(super) fn load_outcome(server: &Server) -> Result<(), StorageError> {
     server.lifecycle.load_failure.lock().take().map_or(Ok(()), Err)
 }
 
-/// Puts the data on disk, and keeps it from changing until the result is dropped. `None` if that failed and the
-/// server must carry on.
+/// Puts the data on disk, and keeps it from changing until the result is dropped. `None` if that failed and
+/// the server must carry on.
 pub(super) fn prepare_to_stop(server: &Server) -> Option<Txn<'_>> {
     let options = server.lifecycle.stop.lock().0;
     let closed = match server.persistence.close(options.save) {
@@ -119,7 +119,8 @@ pub(super) fn refuse_while_loading(request: &Request) -> Outcome {
     if is_loading && !request.flags().contains(Flags::LOADING) { Err(LOADING) } else { Ok(()) }
 }
 
-/// Refuses a write that could not be made durable or is sent to a replica, and parks one while a snapshot catches up.
+/// Refuses a write that could not be made durable or is sent to a replica, and parks one while a snapshot
+/// catches up.
 #[inline(always)]
 pub(super) fn admit_write(flags: Flags, request: &mut Request) -> Outcome {
     let is_hindered = flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE)

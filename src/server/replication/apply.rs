@@ -1,7 +1,7 @@
 //! Running the primary's stream, in batches whose keys are prefetched as in a client's pipeline.
 //!
-//! A *unit* is one command, or all from MULTI to EXEC. It runs only once it has arrived whole, in one transaction
-//! that sees dead keys and also adds the unit's bytes to the backlog.
+//! A *unit* is one command, or all from MULTI to EXEC. It runs only once it has arrived whole, in one
+//! transaction that sees dead keys and also adds the unit's bytes to the backlog.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::SeqCst;
@@ -51,7 +51,8 @@ pub(super) struct Applier<'a> {
     origin: u64,
     db: DbIndex,
     parser: Parser,
-    /// How far the search for an EXEC has come, so that a transaction that arrives in pieces is read in linear time.
+    /// How far the search for an EXEC has come, so that a transaction that arrives in pieces is read in
+    /// linear time.
     search: (Parser, usize),
     reply: Reply,
     requested: Option<u64>,

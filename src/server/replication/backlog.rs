@@ -31,8 +31,8 @@ pub(super) struct Position {
     pub(super) id: String,
     /// The id before this one, and the offset at which it ended.
     pub(super) previous: Option<(String, u64)>,
-    /// The offset of the first byte that is kept. `None` if changes are not being recorded, so that the id and
-    /// offset say nothing of the data.
+    /// The offset of the first byte that is kept. `None` if changes are not being recorded, so that the id
+    /// and offset say nothing of the data.
     pub(super) first: Option<u64>,
     pub(super) offset: u64,
     /// The database that a primary's stream has selected.
@@ -224,7 +224,8 @@ impl Backlog {
         self.state.lock().replicas.clone()
     }
 
-    /// Adds a replica that has `id` up to `offset`. If the stream can go on from there, returns its present id.
+    /// Adds a replica that has `id` up to `offset`. If the stream can go on from there, returns its present
+    /// id.
     pub(super) fn attach(&self, replica: &Arc<Replica>, has: Option<(&[u8], u64)>) -> Option<String> {
         let mut state = self.state.lock();
         if state.replicas.is_empty() {
@@ -251,8 +252,8 @@ impl Backlog {
         self.grown.notify_all();
     }
 
-    /// Waits up to a tick for bytes from `offset` on, as [`Chunks::read`] gives them. `None` once the replica is
-    /// closed, since the offset may then belong to another stream.
+    /// Waits up to a tick for bytes from `offset` on, as [`Chunks::read`] gives them. `None` once the replica
+    /// is closed, since the offset may then belong to another stream.
     pub(super) fn read(&self, replica: &Replica, offset: u64, gather: bool) -> Option<(Arc<Vec<u8>>, usize)> {
         let mut state = self.state.lock();
         if gather && state.asked <= offset && state.bytes.is_in_tail(offset) {

@@ -52,7 +52,8 @@ impl Chunks {
         }
     }
 
-    /// Some bytes, and where `offset` is among them. `None` if it is not in the stream's kept part or at its end.
+    /// Some bytes, and where `offset` is among them. `None` if it is not in the stream's kept part or at its
+    /// end.
     pub(super) fn read(&self, offset: u64) -> Option<(Arc<Vec<u8>>, usize)> {
         let position = usize::try_from(offset.checked_sub(self.start)?).ok()?;
         match self.full.get(position / CHUNK_BYTES) {

@@ -18,12 +18,16 @@ use crate::server::session::Park;
 use crate::text::{parse_i64, parse_u64};
 
 pub(in crate::server) const FAMILY: Family<SessionHandler> = commands! { "server":
-    "replicaof", 3, [ADMIN NOSCRIPT LOADING STALE EXCLUSIVE], Keys::None, replicaof, "Follows a primary, or with NO ONE becomes one.";
+    "replicaof", 3, [ADMIN NOSCRIPT LOADING STALE EXCLUSIVE], Keys::None, replicaof,
+        "Follows a primary, or with NO ONE becomes one.";
     "slaveof", 3, [ADMIN NOSCRIPT LOADING STALE EXCLUSIVE], Keys::None, replicaof, "The same as REPLICAOF.";
-    "role", 1, [NOSCRIPT LOADING STALE FAST], Keys::None, info::role, "Gives the server's role, offset and replicas.";
+    "role", 1, [NOSCRIPT LOADING STALE FAST], Keys::None, info::role,
+        "Gives the server's role, offset and replicas.";
     "wait", 3, [], Keys::None, wait::wait, "Waits until replicas have acknowledged the writes so far.";
-    "replconf", -1, [ADMIN NOSCRIPT LOADING STALE ALLOW_BUSY], Keys::None, replconf, "For replicas: describes the replica or acknowledges an offset.";
-    "psync", -3, [ADMIN NOSCRIPT NO_MULTI], Keys::None, psync, "For replicas: asks for the stream from an offset.";
+    "replconf", -1, [ADMIN NOSCRIPT LOADING STALE ALLOW_BUSY], Keys::None, replconf,
+        "For replicas: describes the replica or acknowledges an offset.";
+    "psync", -3, [ADMIN NOSCRIPT NO_MULTI], Keys::None, psync,
+        "For replicas: asks for the stream from an offset.";
     "sync", 1, [ADMIN NOSCRIPT NO_MULTI], Keys::None, sync, "Asks for a snapshot and then the stream.";
 };
 

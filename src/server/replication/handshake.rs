@@ -18,7 +18,8 @@ use crate::server::session::client::Client;
 use crate::server::state::Server;
 
 const MAX_LINE_BYTES: u64 = 1024;
-/// The Valkey release whose snapshots we read. For a replica that names none, it refuses to send field deadlines.
+/// The Valkey release whose snapshots we read. For a replica that names none, it refuses to send field
+/// deadlines.
 const VALKEY_VERSION: &[u8] = b"9.0.0";
 
 pub(super) struct Wire {

@@ -1,8 +1,8 @@
-//! A replica's thread: it connects to the primary, loads a snapshot if it must, applies the stream, and starts
-//! again whenever that fails.
+//! A replica's thread: it connects to the primary, loads a snapshot if it must, applies the stream, and
+//! starts again whenever that fails.
 //!
-//! It changes the data and the backlog only inside a transaction in which it has found itself not stopped, so a
-//! change of role cuts it off at an exact offset without waiting for it.
+//! It changes the data and the backlog only inside a transaction in which it has found itself not stopped, so
+//! a change of role cuts it off at an exact offset without waiting for it.
 
 use std::io::{self, BufReader, ErrorKind, Read};
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -1,9 +1,9 @@
 //! Redis's replication protocol, as primary and as replica.
 //!
-//! The [`Backlog`] holds the end of the replication stream. On a primary the ordered log fills it; on a replica the
-//! [`Link`] does, with its primary's own bytes. Either way a command enters it under that command's locks, so in an
-//! exclusive transaction the offset describes the data exactly. Each replica of ours has a thread that sends it a
-//! snapshot and then the backlog.
+//! The [`Backlog`] holds the end of the replication stream. On a primary the ordered log fills it; on a
+//! replica the [`Link`] does, with its primary's own bytes. Either way a command enters it under that
+//! command's locks, so in an exclusive transaction the offset describes the data exactly. Each replica of
+//! ours has a thread that sends it a snapshot and then the backlog.
 //!
 //! Lock order: shards, the settings, `Replication::role`, the log, the backlog.
 

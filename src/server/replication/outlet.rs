@@ -129,8 +129,8 @@ impl<'a> Outlet<'a> {
     }
 }
 
-/// A snapshot's sink. What the socket is too slow for waits in a file with no name, so that a slow replica costs
-/// the primary neither memory nor the time of its writers.
+/// A snapshot's sink. What the socket is too slow for waits in a file with no name, so that a slow replica
+/// costs the primary neither memory nor the time of its writers.
 pub(super) struct Spool<'o, 'a> {
     outlet: &'o mut Outlet<'a>,
     /// `None` keeps everything until its length is known.

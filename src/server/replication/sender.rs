@@ -1,6 +1,7 @@
 //! The thread that feeds one replica: a snapshot if it needs one, and then the stream.
 //!
-//! The replica's connection stays with its request thread, which reads its acknowledgements and writes nothing.
+//! The replica's connection stays with its request thread, which reads its acknowledgements and writes
+//! nothing.
 
 use std::io::{self, ErrorKind};
 use std::sync::Arc;

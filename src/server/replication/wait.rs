@@ -67,7 +67,8 @@ impl Waiting {
     }
 }
 
-/// For WAITAOF: how many replicas have the stream on disk up to `offset`, which starts as that of the last write.
+/// For WAITAOF: how many replicas have the stream on disk up to `offset`, which starts as that of the last
+/// write.
 pub(in crate::server) fn synced_replicas(server: &Server, offset: &mut Option<u64>) -> usize {
     let backlog = &server.replication.backlog;
     let offset = *offset.get_or_insert_with(|| backlog.written());
@@ -90,8 +91,9 @@ fn begin(request: &Request) -> Outcome<Wait> {
     let server = request.server();
     if server.engine.modes().contains(Modes::REPLICA) {
         return Err(Refusal::new(
-            "ERR WAIT cannot be used with replica instances. Please also note that if a replica is configured to \
-             be writable (which is not the default) writes to replicas are just local and are not propagated.",
+            "ERR WAIT cannot be used with replica instances. Please also note that if a replica is \
+             configured to be writable (which is not the default) writes to replicas are just local and are \
+             not propagated.",
         ));
     }
     let ms =

@@ -1,7 +1,8 @@
 //! A script that has run past `busy-reply-threshold`: other clients are told BUSY, and may end it.
 //!
-//! The script's own thread keeps the time, and from then on serves its other connections between instructions.
-//! Killing and the script's first write exclude each other, so a killed script has changed nothing.
+//! The script's own thread keeps the time, and from then on serves its other connections between
+//! instructions. Killing and the script's first write exclude each other, so a killed script has changed
+//! nothing.
 
 use std::time::Duration;
 
@@ -15,8 +16,8 @@ use crate::server::state::Server;
 const BUSY: Refusal =
     Refusal::new("BUSY Ebbtide is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.");
 const UNKILLABLE: Refusal = Refusal::new(
-    "UNKILLABLE Sorry the script already executed write commands against the dataset. You can either wait the \
-     script termination or kill the server in a hard way using the SHUTDOWN NOSAVE command.",
+    "UNKILLABLE Sorry the script already executed write commands against the dataset. You can either wait \
+     the script termination or kill the server in a hard way using the SHUTDOWN NOSAVE command.",
 );
 /// Between two turns for the other connections of an overdue script's thread.
 const TURN_INTERVAL: Duration = Duration::from_millis(1);

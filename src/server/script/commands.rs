@@ -17,15 +17,26 @@ const KEYS: Keys = Keys::Counted(2, 1);
 const NO_SCRIPT: Refusal = Refusal::new("NOSCRIPT No matching script.");
 
 pub(in crate::server) const FAMILY: Family<SessionHandler> = commands! { "scripting":
-    "eval", -3, [NOSCRIPT STALE SKIP_MONITOR MAY_REPLICATE EXCLUSIVE], KEYS, |request, reply| evaluate(request, None, Flags::empty(), reply), "Runs a Lua script as one atomic step.";
-    "eval_ro", -3, [READONLY NOSCRIPT STALE SKIP_MONITOR EXCLUSIVE], KEYS, |request, reply| evaluate(request, None, Flags::NO_WRITES, reply), "Runs a Lua script that may not write.";
-    "evalsha", -3, [NOSCRIPT STALE SKIP_MONITOR MAY_REPLICATE EXCLUSIVE], KEYS, |request, reply| evaluate_cached(request, Flags::empty(), reply), "Runs a cached script, named by its SHA-1.";
-    "evalsha_ro", -3, [READONLY NOSCRIPT STALE SKIP_MONITOR EXCLUSIVE], KEYS, |request, reply| evaluate_cached(request, Flags::NO_WRITES, reply), "Runs a cached script that may not write.";
-    "script|exists", -3, [NOSCRIPT STALE EXCLUSIVE], Keys::None, exists, "Tells which of these scripts are cached.";
+    "eval", -3, [NOSCRIPT STALE SKIP_MONITOR MAY_REPLICATE EXCLUSIVE], KEYS,
+        |request, reply| evaluate(request, None, Flags::empty(), reply),
+        "Runs a Lua script as one atomic step.";
+    "eval_ro", -3, [READONLY NOSCRIPT STALE SKIP_MONITOR EXCLUSIVE], KEYS,
+        |request, reply| evaluate(request, None, Flags::NO_WRITES, reply),
+        "Runs a Lua script that may not write.";
+    "evalsha", -3, [NOSCRIPT STALE SKIP_MONITOR MAY_REPLICATE EXCLUSIVE], KEYS,
+        |request, reply| evaluate_cached(request, Flags::empty(), reply),
+        "Runs a cached script, named by its SHA-1.";
+    "evalsha_ro", -3, [READONLY NOSCRIPT STALE SKIP_MONITOR EXCLUSIVE], KEYS,
+        |request, reply| evaluate_cached(request, Flags::NO_WRITES, reply),
+        "Runs a cached script that may not write.";
+    "script|exists", -3, [NOSCRIPT STALE EXCLUSIVE], Keys::None, exists,
+        "Tells which of these scripts are cached.";
     "script|flush", -2, [NOSCRIPT STALE EXCLUSIVE], Keys::None, flush, "Empties the script cache.";
     "script|help", 2, [LOADING STALE], Keys::None, help, "Lists the subcommands.";
-    "script|kill", 2, [NOSCRIPT STALE ALLOW_BUSY], Keys::None, kill, "Ends a script that has run too long, unless it has written.";
-    "script|load", 3, [NOSCRIPT STALE EXCLUSIVE], Keys::None, load, "Caches a script until SCRIPT FLUSH, and gives its SHA-1.";
+    "script|kill", 2, [NOSCRIPT STALE ALLOW_BUSY], Keys::None, kill,
+        "Ends a script that has run too long, unless it has written.";
+    "script|load", 3, [NOSCRIPT STALE EXCLUSIVE], Keys::None, load,
+        "Caches a script until SCRIPT FLUSH, and gives its SHA-1.";
     "script|show", 3, [NOSCRIPT STALE EXCLUSIVE], Keys::None, show, "Gives a cached script's source.";
 };
 

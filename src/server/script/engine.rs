@@ -16,7 +16,8 @@ use super::{error, shebang};
 use crate::command::{Outcome, Refusal};
 use crate::resp::Reply;
 
-/// Lua collects only while it allocates, so a script that leaves this much behind is followed by a collection.
+/// Lua collects only while it allocates, so a script that leaves this much behind is followed by a
+/// collection.
 const GARBAGE_WORTH_COLLECTING_BYTES: usize = 16 << 20;
 /// The sources in the cache may take this fraction of the memory limit, which leaves scripts room to run.
 const SOURCE_SHARE_OF_MEMORY: usize = 4;

@@ -1,7 +1,8 @@
 //! Errors as scripts and their clients see them.
 //!
 //! mlua carries an error raised in Rust through Lua as an opaque object. Every way in which a script can
-//! catch one passes through [`caught`], which turns it into the string or table that Valkey would have raised.
+//! catch one passes through [`caught`], which turns it into the string or table that Valkey would have
+//! raised.
 
 use std::fmt::Display;
 

@@ -1,11 +1,11 @@
 //! Lua 5.1 scripts.
 //!
 //! Each request thread has an interpreter, and all share one cache of sources. Both are used only inside an
-//! exclusive transaction, which makes a script atomic whatever keys it touches, and means that nobody ever waits
-//! for the cache's lock.
+//! exclusive transaction, which makes a script atomic whatever keys it touches, and means that nobody ever
+//! waits for the cache's lock.
 //!
-//! [`commands`] admits a script and [`host`] runs the commands that it calls. [`engine`] and the rest know Lua
-//! and the wire format, but nothing of the server.
+//! [`commands`] admits a script and [`host`] runs the commands that it calls. [`engine`] and the rest know
+//! Lua and the wire format, but nothing of the server.
 
 pub(super) mod busy;
 mod cache;
@@ -31,11 +31,13 @@ use self::engine::Engine;
 
 /// The deepest nesting of tables that is converted to or from any format. Conversion recurses.
 const MAX_NESTING: usize = 1_000;
-/// The stack of a thread that runs scripts: room for [`MAX_NESTING`] below Lua's 200 nested calls, unoptimised.
+/// The stack of a thread that runs scripts: room for [`MAX_NESTING`] below Lua's 200 nested calls,
+/// unoptimised.
 pub(super) const STACK_BYTES: usize = 16 << 20;
 
 thread_local! {
-    /// Made when first needed. One that could move between threads would take a lock for every value it handles.
+    /// Made when first needed. One that could move between threads would take a lock for every value it
+    /// handles.
     static ENGINE: RefCell<Option<Engine>> = const { RefCell::new(None) };
 }
 

@@ -128,7 +128,9 @@ do
       if not first then break end
       if new then
         local kind = type(new)
-        if kind ~= "string" and kind ~= "number" then error("invalid replacement value (a " .. kind .. ")") end
+        if kind ~= "string" and kind ~= "number" then
+          error("invalid replacement value (a " .. kind .. ")")
+        end
         pieces[#pieces + 1] = sub(text, copied + 1, first - 1)
         pieces[#pieces + 1], copied = new, last
       end

@@ -1,4 +1,5 @@
-//! A Lua state that scripts can neither leave nor change. `sandbox.lua` holds the half that is written in Lua.
+//! A Lua state that scripts can neither leave nor change. `sandbox.lua` holds the half that is written in
+//! Lua.
 
 use mlua::chunk::ChunkMode;
 use mlua::{Function, HookTriggers, Lua, LuaOptions, LuaString, Result, StdLib, Table, Value, VmState};

@@ -10,8 +10,8 @@ use crate::resp::{Protocol, Reply};
 use crate::server::net::stream::{Address, Stream};
 use crate::server::net::worker::{Mailbox, Message};
 
-/// Its thread empties the inbox into the output buffer, where `client-output-buffer-limit` applies. This is the
-/// limit, where that gives none, for a client whose thread is kept from it while messages pour in.
+/// Its thread empties the inbox into the output buffer, where `client-output-buffer-limit` applies. This is
+/// the limit, where that gives none, for a client whose thread is kept from it while messages pour in.
 pub(in crate::server) const MAX_INBOX_BYTES: usize = 256 << 20;
 
 /// Output from other threads, in the protocol already.

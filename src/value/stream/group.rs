@@ -118,7 +118,8 @@ impl Group {
         Some(consumer.pending.len())
     }
 
-    /// Makes `id` pending for a consumer, taking it from any other. Does nothing if there is no such consumer.
+    /// Makes `id` pending for a consumer, taking it from any other. Does nothing if there is no such
+    /// consumer.
     pub(crate) fn assign(&mut self, id: StreamId, consumer: &[u8], delivery: Delivery) {
         let Some(consumer) = self.consumers.get_mut(consumer) else { return };
         let changes_hands = consumer.pending.insert(id);

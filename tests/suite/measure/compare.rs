@@ -7,7 +7,8 @@ use super::{assert_refused, command, runs, succeeded};
 #[test]
 fn every_sweeping_strategy_clears_a_storm_with_each_sweeper_count() {
     let runs = runs(
-        "compare --keys 3000 --databases 3 --rate 500 --patience 20 --strategy sampling,scan,index --sweepers 1,2",
+        "compare --keys 3000 --databases 3 --rate 500 --patience 20 --strategy sampling,scan,index \
+         --sweepers 1,2",
     );
     let names: Vec<_> =
         runs.iter().map(|run| format!("{} {}", run["strategy"].as_str().unwrap(), run["sweepers"])).collect();
@@ -31,7 +32,8 @@ fn without_sweeps_or_requests_every_dead_byte_stays() {
 #[test]
 fn the_index_leaves_no_dead_key_under_any_workload() {
     for workload in ["sparse", "churn", "skewed", "cluster4", "cluster23"] {
-        let options = "--keys 1000 --rate 500 --request-threads 2 --seconds 0.2 --patience 20 --strategy index --sweepers 2";
+        let options = "--keys 1000 --rate 500 --request-threads 2 --seconds 0.2 --patience 20 \
+                       --strategy index --sweepers 2";
         let run = &runs(&format!("compare --workload {workload} {options}"))[0];
         assert!(run["due_keys"].as_u64() > Some(0) && run["reclaimed_percent"] == 100.0, "{workload}: {run}");
     }

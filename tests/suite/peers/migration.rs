@@ -8,7 +8,8 @@ use crate::support::{Program, Server, peer_program};
 
 const PROMPT: [&str; 2] = ["--repl-diskless-sync-delay", "0"];
 
-/// The replica joins while writes go on, takes over, and is then followed by the old primary from where it stood.
+/// The replica joins while writes go on, takes over, and is then followed by the old primary from where it
+/// stood.
 fn migrate(from: &Server, to: &Server) {
     let mut rng = fastrand::Rng::with_seed(6);
     scribble(&mut from.client(), &mut rng, 1500);

@@ -12,7 +12,8 @@ use crate::support::{Client, Program, Reply, Server, words};
 const WRITERS: usize = 3;
 /// Then the folder is started afresh, so that the first log is made often too.
 const KILLS_PER_FOLDER: u64 = 8;
-const SCRIPT: &str = "redis.call('INCR', KEYS[1]) redis.call('RPUSH', KEYS[2], 'x') return redis.call('HINCRBY', KEYS[3], 'n', 1)";
+const SCRIPT: &str = "redis.call('INCR', KEYS[1]) redis.call('RPUSH', KEYS[2], 'x') \
+                      return redis.call('HINCRBY', KEYS[3], 'n', 1)";
 
 /// Each transaction adds one to a counter, a list and a field. Returns the count.
 fn transact(client: &mut Client, writer: usize, random: &mut fastrand::Rng) -> io::Result<i64> {

@@ -1,4 +1,5 @@
-//! Everything at once for a while: every type, short TTLs, the feed, eviction, snapshots, rewrites and a replica.
+//! Everything at once for a while: every type, short TTLs, the feed, eviction, snapshots, rewrites and a
+//! replica.
 //!
 //! `EBBTIDE_SOAK_SECONDS` says for how long.
 
@@ -14,10 +15,12 @@ use crate::fuzzing::rounds;
 use crate::support::Server;
 
 const MAX_MEMORY: i64 = 2 << 20;
-/// What resident memory may gain after the first third, for the allocator's caches and buffers that fill late.
+/// What resident memory may gain after the first third, for the allocator's caches and buffers that fill
+/// late.
 const SLACK_BYTES: u64 = 32 << 20;
-const FLAGS: &str = "--threads 2 --shards 16 --enable-debug-command yes --appendonly yes --repl-backlog-size 1mb \
-    --auto-aof-rewrite-min-size 4mb --maxmemory-policy allkeys-lru --expired-feed expired --expired-feed-maxlen 100";
+const FLAGS: &str = "--threads 2 --shards 16 --enable-debug-command yes --appendonly yes \
+    --repl-backlog-size 1mb --auto-aof-rewrite-min-size 4mb --maxmemory-policy allkeys-lru \
+    --expired-feed expired --expired-feed-maxlen 100";
 
 /// Keys that never repeat, of sizes that drift, so that there is always something to evict and to compact.
 fn flood(server: &Server, rng: &mut Rng) {

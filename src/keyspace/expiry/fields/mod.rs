@@ -192,8 +192,8 @@ impl Slot<'_, '_> {
         self.modify(change)
     }
 
-    /// As [`Slot::modify_fields`], where `change` gives fields the deadline that it is passed. If `instant` is
-    /// already over they expire at once, and that is all that is logged.
+    /// As [`Slot::modify_fields`], where `change` gives fields the deadline that it is passed. If `instant`
+    /// is already over they expire at once, and that is all that is logged.
     pub(crate) fn modify_field_deadlines<'n, R>(
         &mut self,
         names: impl Iterator<Item = &'n [u8]> + Clone,

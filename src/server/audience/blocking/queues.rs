@@ -1,6 +1,7 @@
 //! Who waits for each key, in order of arrival.
 //!
-//! A queue is *ready* from a change to its key until a round of serving that began after that change has ended.
+//! A queue is *ready* from a change to its key until a round of serving that began after that change has
+//! ended.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -1,4 +1,5 @@
-//! `math.random` and `math.randomseed`, with a generator for each run so that a seed does not outlast its script.
+//! `math.random` and `math.randomseed`, with a generator for each run so that a seed does not outlast its
+//! script.
 //!
 //! The generator is POSIX's `lrand48`, which gives a seeded script the same numbers as on Valkey.
 
