@@ -63,4 +63,7 @@ pub use value::Kind;
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/embedding.md")]
+#[doc = include_str!("../docs/collections.md")]
+#[doc = include_str!("../docs/expiry-feed.md")]
+#[doc = include_str!("../docs/persistence.md")]
 struct Manual;
