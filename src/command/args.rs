@@ -46,10 +46,14 @@ pub(crate) fn small_integer(arg: &[u8]) -> Outcome<i32> {
 /// A blocking command's timeout in seconds, rounded up to a millisecond. Zero waits for ever.
 pub(crate) fn timeout_seconds(arg: &[u8], now: UnixMs) -> Outcome<Option<Duration>> {
     let seconds = parse_seconds(arg).ok_or(Refusal::new("ERR timeout is not a float or out of range"))?;
-    timeout_ms((seconds * 1000.0).ceil() as i64, now)
+    checked_timeout((seconds * 1000.0).ceil() as i64, now)
 }
 
-pub(crate) fn timeout_ms(ms: i64, now: UnixMs) -> Outcome<Option<Duration>> {
+pub(crate) fn timeout_ms(arg: &[u8], now: UnixMs) -> Outcome<Option<Duration>> {
+    checked_timeout(parse_i64(arg).ok_or(Refusal::new("ERR timeout is not an integer or out of range"))?, now)
+}
+
+fn checked_timeout(ms: i64, now: UnixMs) -> Outcome<Option<Duration>> {
     match u64::try_from(ms) {
         Err(_) => Err(Refusal::new("ERR timeout is negative")),
         Ok(_) if now.checked_add(ms).is_none() => Err(Refusal::new("ERR timeout is out of range")),

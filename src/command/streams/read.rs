@@ -12,7 +12,6 @@ use super::{as_stream, feed, no_such_key_or_group, reply_each, reply_entry, repl
 use crate::command::args::timeout_ms;
 use crate::command::{Args, Block, Call, Outcome, Positions, Refusal, integer, is};
 use crate::resp::Reply;
-use crate::text::parse_i64;
 use crate::value::Kind;
 use crate::value::stream::{Delivery, StreamEntry, StreamId};
 
@@ -84,9 +83,7 @@ impl<'a> Reading<'a> {
                 let count = usize::try_from(integer(args.value()?)?).ok();
                 reading.count = count.filter(|&count| count > 0).unwrap_or(usize::MAX);
             } else if is(option, "block") {
-                let ms = parse_i64(args.value()?)
-                    .ok_or(Refusal::new("ERR timeout is not an integer or out of range"))?;
-                reading.block = Some(timeout_ms(ms, call.txn.now())?);
+                reading.block = Some(timeout_ms(args.value()?, call.txn.now())?);
             } else if is(option, "group") {
                 let member = Member { group: args.value()?, consumer: args.value()? };
                 reading.member = Some(in_group.then_some(member).ok_or_else(|| only_in_group("GROUP"))?);

@@ -30,32 +30,32 @@ pub(in crate::server) const FAMILY: Family<SessionHandler> = commands! { "cluste
     "cluster|countkeysinslot", 3, [STALE], Keys::None, in_cluster!(slot_keys::count),
         "Counts the keys of a slot.";
     "cluster|getkeysinslot", 4, [STALE], Keys::None, in_cluster!(slot_keys::list), "Lists keys of a slot.";
-    "cluster|meet", -2, [ADMIN STALE], Keys::None, in_cluster!(refuse_change),
+    "cluster|meet", -4, [ADMIN STALE], Keys::None, in_cluster!(refuse_change),
         "Is refused: the cluster is always this one node.";
-    "cluster|forget", -2, [ADMIN STALE], Keys::None, in_cluster!(refuse_change),
+    "cluster|forget", 3, [ADMIN STALE], Keys::None, in_cluster!(refuse_change),
         "Is refused: the cluster is always this one node.";
-    "cluster|replicate", -2, [ADMIN STALE], Keys::None, in_cluster!(refuse_change),
+    "cluster|replicate", -3, [ADMIN STALE], Keys::None, in_cluster!(refuse_change),
         "Is refused: the cluster is always this one node.";
     "cluster|failover", -2, [ADMIN STALE], Keys::None, in_cluster!(refuse_change),
         "Is refused: the cluster is always this one node.";
-    "cluster|reset", -2, [ADMIN STALE], Keys::None, in_cluster!(refuse_change),
+    "cluster|reset", -2, [ADMIN NOSCRIPT STALE], Keys::None, in_cluster!(refuse_change),
         "Is refused: the cluster is always this one node.";
-    "cluster|setslot", -2, [ADMIN STALE], Keys::None, in_cluster!(refuse_change),
+    "cluster|setslot", -4, [ADMIN STALE], Keys::None, in_cluster!(refuse_change),
         "Is refused: the cluster is always this one node.";
-    "cluster|addslots", -2, [ADMIN STALE], Keys::None, in_cluster!(refuse_change),
+    "cluster|addslots", -3, [ADMIN STALE], Keys::None, in_cluster!(refuse_change),
         "Is refused: the cluster is always this one node.";
-    "cluster|addslotsrange", -2, [ADMIN STALE], Keys::None, in_cluster!(refuse_change),
+    "cluster|addslotsrange", -4, [ADMIN STALE], Keys::None, in_cluster!(refuse_change),
         "Is refused: the cluster is always this one node.";
-    "cluster|delslots", -2, [ADMIN STALE], Keys::None, in_cluster!(refuse_change),
+    "cluster|delslots", -3, [ADMIN STALE], Keys::None, in_cluster!(refuse_change),
         "Is refused: the cluster is always this one node.";
-    "cluster|delslotsrange", -2, [ADMIN STALE], Keys::None, in_cluster!(refuse_change),
+    "cluster|delslotsrange", -4, [ADMIN STALE], Keys::None, in_cluster!(refuse_change),
         "Is refused: the cluster is always this one node.";
-    "cluster|flushslots", -2, [ADMIN STALE], Keys::None, in_cluster!(refuse_change),
+    "cluster|flushslots", 2, [ADMIN STALE], Keys::None, in_cluster!(refuse_change),
         "Is refused: the cluster is always this one node.";
     "cluster|help", 2, [LOADING STALE], Keys::None, in_cluster!(help), "Lists the subcommands.";
-    "readonly", 1, [LOADING STALE FAST], Keys::None, in_cluster!(acknowledge),
+    "readonly", 1, [LOADING STALE FAST], Keys::None, acknowledge,
         "Allows reads from a cluster's replicas; it changes nothing here.";
-    "readwrite", 1, [LOADING STALE FAST], Keys::None, in_cluster!(acknowledge), "Undoes READONLY.";
+    "readwrite", 1, [LOADING STALE FAST], Keys::None, acknowledge, "Undoes READONLY.";
     "asking", 1, [FAST], Keys::None, in_cluster!(acknowledge),
         "Follows a redirection; it changes nothing here.";
 };

@@ -9,7 +9,6 @@ use crate::server::dispatch::Request;
 use crate::server::dispatch::pause;
 use crate::server::flags::SessionFlags;
 use crate::server::observe::monitor;
-use crate::text::parse_i64;
 
 pub(super) const FAMILY: Family<SessionHandler> = commands! { "connection":
     "client|id", 2, [NOSCRIPT LOADING STALE], Keys::None, id, "Returns the connection's number.";
@@ -127,9 +126,7 @@ fn begin_pause(request: &mut Request, reply: &mut Reply) -> Outcome {
         [mode] => either(mode, "all", "write").or(Err(BAD_MODE))?,
         _ => true,
     };
-    let ms =
-        parse_i64(request.args[2]).ok_or(Refusal::new("ERR timeout is not an integer or out of range"))?;
-    if let Some(length) = timeout_ms(ms, request.server().engine.now())? {
+    if let Some(length) = timeout_ms(request.args[2], request.server().engine.now())? {
         pause::begin(request, length, reads_too)?;
     }
     if request.session.park.is_none() {

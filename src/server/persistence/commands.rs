@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::{StopOptions, replies};
-use crate::command::args::timeout_ms;
+use crate::command::args::{at_least, timeout_ms};
 use crate::command::{Family, Keys, Outcome, Refusal, commands, integer, is};
 use crate::keyspace::{Claim, Modes};
 use crate::persistence::{Begun, Position};
@@ -127,8 +127,8 @@ fn waitaof(request: &mut Request, reply: &mut Reply) -> Outcome {
         count @ (0 | 1) => count == 1,
         _ => return Err(Refusal::new("ERR value is out of range, value must between 0 and 1")),
     };
-    let wanted_replicas = usize::try_from(integer(request.args[2])?).or(Err(Refusal::NOT_POSITIVE))?;
-    let timeout = timeout_ms(integer(request.args[3])?, server.engine.now())?;
+    let wanted_replicas = at_least(0, request.args[2], Refusal::NOT_POSITIVE)?;
+    let timeout = timeout_ms(request.args[3], server.engine.now())?;
     if server.engine.modes().contains(Modes::REPLICA) {
         return Err(Refusal::new(
             "ERR WAITAOF cannot be used with replica instances. Please also note that writes to replicas \

@@ -23,7 +23,8 @@ pub(in crate::server) const FAMILY: Family<SessionHandler> = commands! { "server
     "slaveof", 3, [ADMIN NOSCRIPT LOADING STALE EXCLUSIVE], Keys::None, replicaof, "The same as REPLICAOF.";
     "role", 1, [NOSCRIPT LOADING STALE FAST], Keys::None, info::role,
         "Gives the server's role, offset and replicas.";
-    "wait", 3, [], Keys::None, wait::wait, "Waits until replicas have acknowledged the writes so far.";
+    "wait", 3, [BLOCKING], Keys::None, wait::wait,
+        "Waits until replicas have acknowledged the writes so far.";
     "replconf", -1, [ADMIN NOSCRIPT LOADING STALE ALLOW_BUSY], Keys::None, replconf,
         "For replicas: describes the replica or acknowledges an offset.";
     "psync", -3, [ADMIN NOSCRIPT NO_MULTI], Keys::None, psync,

@@ -18,7 +18,6 @@ use crate::server::flags::SessionFlags;
 use crate::server::session::Park;
 use crate::server::session::client::Client;
 use crate::server::state::Server;
-use crate::text::parse_i64;
 
 #[derive(Clone, Copy)]
 pub(super) struct Wait {
@@ -96,10 +95,8 @@ fn begin(request: &Request) -> Outcome<Wait> {
              not propagated.",
         ));
     }
-    let ms =
-        parse_i64(request.args[2]).ok_or(Refusal::new("ERR timeout is not an integer or out of range"))?;
-    let deadline =
-        timeout_ms(ms, server.engine.now())?.and_then(|timeout| Instant::now().checked_add(timeout));
+    let deadline = timeout_ms(request.args[2], server.engine.now())?
+        .and_then(|timeout| Instant::now().checked_add(timeout));
     Ok(Wait { offset: server.replication.backlog.written(), deadline })
 }
 
