@@ -315,3 +315,38 @@ fn a_thread_that_writes_to_two_keyspaces_waits_for_each() {
         assert_eq!(counted(&open(&cut_power(disk), always())), 1);
     }
 }
+
+#[cfg(feature = "server")]
+#[test]
+fn a_mutated_log_or_manifest_is_refused_untouched_or_loads_the_same_each_time() {
+    let bytes_of = |disk: &LossyDisk, path: &std::path::Path| {
+        let mut bytes = Vec::new();
+        io::copy(&mut disk.read(path).unwrap().unwrap().bytes, &mut bytes).unwrap();
+        bytes
+    };
+    let clock = ManualClock::new();
+    for mut random in crate::fuzzing::rounds(300) {
+        let disk = LossyDisk::default();
+        let keyspace = open_at(&disk, Storage::log("/data"), &clock).unwrap();
+        for _ in 0..4 {
+            change_at_random(&keyspace, &mut random, 4);
+            count(&keyspace.db(0).unwrap()).unwrap();
+        }
+        drop(keyspace);
+        let ending = if random.u8(..4) == 0 { "manifest" } else { "1.incr.aof" };
+        let path = always().log_folder().join(format!("appendonly.aof.{ending}"));
+        let mut bytes = bytes_of(&disk, &path);
+        crate::fuzzing::mutate(&mut bytes, &mut random);
+        let file = disk.append_to(&path).unwrap();
+        file.truncate(0).and_then(|()| file.append(&bytes)).unwrap();
+
+        let load = || open_at(&disk, always(), &clock).map(|keyspace| contents(&keyspace));
+        match load() {
+            Ok(loaded) => assert_eq!(load().unwrap(), loaded),
+            Err(error) => {
+                assert!(error.to_string().contains("/data/appendonlydir/"), "{error}");
+                assert_eq!(bytes_of(&disk, &path), bytes);
+            }
+        }
+    }
+}

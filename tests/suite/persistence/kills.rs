@@ -1,4 +1,4 @@
-//! `kill -9` at random moments of writes, expiry, snapshots and rewrites.
+//! `kill -9`, and SIGTERM, at random moments of writes, expiry, snapshots and rewrites.
 //!
 //! `EBBTIDE_KILLS` sets the number of kills, and `EBBTIDE_SEED` the first seed.
 
@@ -40,7 +40,7 @@ fn whole_transactions(client: &mut Client, writer: usize) -> i64 {
 }
 
 /// Returns the last count that each writer was told.
-fn write_until_killed(server: &mut Server, seed: u64) -> Vec<i64> {
+fn write_until(server: &mut Server, seed: u64, end: fn(&mut Server)) -> Vec<i64> {
     let mut random = fastrand::Rng::with_seed(seed);
     thread::scope(|scope| {
         let start = |writer| {
@@ -59,7 +59,7 @@ fn write_until_killed(server: &mut Server, seed: u64) -> Vec<i64> {
             admin.run(["BGSAVE", "BGREWRITEAOF", "BGREWRITEAOF"][random.usize(..3)]);
             thread::sleep(Duration::from_micros(random.u64(..12_000)));
         }
-        server.kill();
+        end(server);
         writers.into_iter().map(|writer| writer.join().unwrap()).collect()
     })
 }
@@ -73,7 +73,7 @@ fn no_kill_loses_an_acknowledged_write_or_tears_a_transaction() {
         server.client().pipeline((0..1000).map(|key| format!("SET ballast:{key} {key}")));
         for &seed in seeds {
             println!("seed {seed}");
-            let acknowledged = write_until_killed(&mut server, seed);
+            let acknowledged = write_until(&mut server, seed, Server::kill);
             server.restart();
             let mut client = server.client();
             for (writer, acknowledged) in acknowledged.into_iter().enumerate() {
@@ -85,5 +85,24 @@ fn no_kill_loses_an_acknowledged_write_or_tears_a_transaction() {
         // The last snapshot, if one was finished, is whole too.
         let server = Program::Ebbtide.start_in(server.into_dir(), &[]);
         (0..WRITERS).for_each(|writer| _ = whole_transactions(&mut server.client(), writer));
+    }
+}
+
+#[test]
+fn an_orderly_stop_amid_writes_leaves_every_acknowledged_one_on_disk_and_with_the_replica() {
+    for files in [["--save", "3600 1"], ["--appendonly", "yes"], ["--save", ""]] {
+        let (mut server, replica) = crate::replication::pair(&files);
+        server.client().check("WAIT 1 0", 1);
+        let stop = |server: &mut Server| assert!(server.terminate().success());
+        let acknowledged = write_until(&mut server, 0, stop);
+        let kept = |server: &Server| {
+            Vec::from_iter((0..WRITERS).map(|writer| whole_transactions(&mut server.client(), writer)))
+        };
+        let replicated = kept(&replica);
+        assert!(replicated.iter().zip(&acknowledged).all(|(kept, told)| kept >= told), "{files:?}");
+        if !files[1].is_empty() {
+            server.restart();
+            assert_eq!(kept(&server), replicated);
+        }
     }
 }
