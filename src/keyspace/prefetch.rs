@@ -10,7 +10,7 @@ use super::shard::Shard;
 use super::table::{Signposts, Table};
 use super::{DbIndex, Engine};
 use crate::raw::{Lines, prefetch_address};
-use crate::value::Object;
+use crate::value::{Object, Search};
 
 /// Below this the keyspace sits in a core's own cache, and prefetching costs more than it saves.
 const PREFETCH_FROM_BYTES: usize = 1 << 20;
@@ -30,11 +30,12 @@ impl Engine {
         shards[shard_of(hash, shards.len())].bucket_address(hash)
     }
 
-    /// For a few dozen keys. A busy shard is passed over.
+    /// For a few dozen keys. A busy shard is passed over. Returns whether any has an object, which makes
+    /// [`Engine::prefetch_members`] worth while.
     #[inline(never)]
-    pub(crate) fn prefetch(&self, db: DbIndex, hashes: &[u64], for_writing: bool) {
+    pub(crate) fn prefetch(&self, db: DbIndex, hashes: &[u64], for_writing: bool) -> bool {
         if hashes.len() < 2 || !self.memory.is_above(PREFETCH_FROM_BYTES) {
-            return;
+            return false;
         }
         // A prefetch holds up the instructions behind it until its page is found, and only those that stand close
         // together overlap. So each step locates everything before it fetches anything.
@@ -45,31 +46,48 @@ impl Engine {
             .for_each(|address| lines.add_line(address));
         lines.prefetch();
         let mut spilled = SmallVec::<[u64; 64]>::new();
-        self.peek_tables(db, hashes, |table, hash| {
+        self.peek_tables(db, hashes, |table, hash, _| {
             if table.locate_entry(hash, for_writing, &mut lines) {
                 spilled.push(hash);
             }
         });
         lines.prefetch();
         for step in [Object::prefetch, Object::prefetch_contents] {
-            self.peek_tables(db, &spilled, |table, hash| table.prefetch_object(hash, step));
+            self.peek_tables(db, &spilled, |table, hash, _| _ = table.probable_object(hash).map(step));
+        }
+        !spilled.is_empty()
+    }
+
+    /// Follows [`Engine::prefetch`], for keys that are each about to be searched for a member.
+    #[inline(never)]
+    pub(crate) fn prefetch_members<'m>(&self, db: DbIndex, searches: impl Iterator<Item = (u64, &'m [u8])>) {
+        let (mut hashes, members): (SmallVec<[u64; 32]>, SmallVec<[&[u8]; 32]>) = searches.unzip();
+        let mut searches: SmallVec<[Search; 32]> = members.into_iter().map(Search::Key).collect();
+        while !hashes.is_empty() {
+            let mut unfinished = SmallVec::<[(u64, Search); 32]>::new();
+            self.peek_tables(db, &hashes, |table, hash, index| {
+                let next =
+                    table.probable_object(hash).and_then(|object| object.prefetch_search(searches[index]));
+                unfinished.extend(next.map(|search| (hash, search)));
+            });
+            (hashes, searches) = unfinished.into_iter().unzip();
         }
     }
 
     /// Taking a lock waits for all earlier loads, so a few are taken together, and the lookups under them overlap.
     #[inline(always)]
-    fn peek_tables(&self, db: DbIndex, hashes: &[u64], mut peek: impl FnMut(&Table, u64)) {
+    fn peek_tables(&self, db: DbIndex, hashes: &[u64], mut peek: impl FnMut(&Table, u64, usize)) {
         const TOGETHER: usize = 8;
-        for group in hashes.chunks(TOGETHER) {
+        for (group, first) in hashes.chunks(TOGETHER).zip((0..).step_by(TOGETHER)) {
             let mut guards: [_; TOGETHER] = Default::default();
             for (guard, &hash) in guards.iter_mut().zip(group) {
                 *guard = self.locks.try_inspect(self.shard_of(hash));
             }
-            for (own, &hash) in guards.iter().zip(group) {
+            for ((own, &hash), index) in guards.iter().zip(group).zip(first..) {
                 let holds = |shard: &&Shard| shard.ledger.index == self.shard_of(hash);
                 let shard = own.as_deref().or_else(|| guards.iter().filter_map(Option::as_deref).find(holds));
                 if let Some(table) = shard.and_then(|shard| shard.tables.get(db)) {
-                    peek(table, hash);
+                    peek(table, hash, index);
                 }
             }
         }

@@ -23,6 +23,7 @@ pub(crate) use list::List;
 pub(crate) use set::Set;
 pub(crate) use sorted_set::SortedSet;
 pub(crate) use stream::Stream;
+pub(crate) use table::Search;
 
 /// What `TYPE` reports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -148,7 +149,19 @@ impl Object {
             Object::Bytes(bytes) => prefetch_bytes(bytes),
             Object::Hash(hash) => hash.prefetch(),
             Object::Stream(stream) => prefetch(&**stream),
+            Object::Set(Set::Large(table)) => prefetch(&**table),
+            Object::SortedSet(set) => set.table().into_iter().for_each(prefetch),
             _ => {}
+        }
+    }
+
+    /// Takes a step of prefetching what a search of a large collection will read. Returns the next, if any.
+    pub(crate) fn prefetch_search<'m>(&self, search: Search<'m>) -> Option<Search<'m>> {
+        match self {
+            Object::Hash(hash) => hash.table()?.prefetch_search(search),
+            Object::Set(Set::Large(table)) => table.prefetch_search(search),
+            Object::SortedSet(set) => set.table()?.prefetch_search(search),
+            _ => None,
         }
     }
 }

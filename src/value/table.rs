@@ -140,6 +140,14 @@ pub(super) struct Vacancy {
     hash: u32,
 }
 
+/// How far the prefetching of a search has come. Each step reads what the one before it fetched.
+#[derive(Clone, Copy)]
+pub(crate) enum Search<'a> {
+    Key(&'a [u8]),
+    Head { hash: u32 },
+    Slot { hash: u32, position: u32, steps_left: u8 },
+}
+
 /// Pairs with distinct keys, each with an `Extra`.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Table<Extra> {
@@ -216,6 +224,36 @@ impl<Extra> Table<Extra> {
         prefetch(&slot.hash);
         prefetch(&slot.extra);
         prefetch(&slot.pair);
+    }
+
+    /// The table may have changed since the last step, or be another, so no position is trusted.
+    pub(super) fn prefetch_search<'a>(&self, search: Search<'a>) -> Option<Search<'a>> {
+        /// Few chains are longer.
+        const SLOTS_FOLLOWED: u8 = 2;
+        let (hash, position, steps_left) = match search {
+            _ if self.len() == 0 => return None,
+            Search::Key(key) => {
+                let hash = hash_of(key);
+                prefetch(&self.heads[self.bucket(hash)]);
+                return Some(Search::Head { hash });
+            }
+            Search::Head { hash } => (hash, self.heads[self.bucket(hash)], SLOTS_FOLLOWED),
+            Search::Slot { position, .. } if position as usize >= self.len() => return None,
+            Search::Slot { hash, position, steps_left } => {
+                let slot = &self.slots[position as usize];
+                if slot.hash == hash {
+                    if let Pair::Boxed { bytes, .. } = &slot.pair {
+                        crate::raw::prefetch_bytes(bytes);
+                    }
+                    return None;
+                }
+                (hash, slot.next, steps_left.checked_sub(1)?)
+            }
+        };
+        ((position as usize) < self.len()).then(|| {
+            self.prefetch_slot(position as usize);
+            Search::Slot { hash, position, steps_left }
+        })
     }
 
     /// Starts loading the link to a slot, which removing or moving the slot will need.

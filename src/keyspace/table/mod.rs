@@ -165,7 +165,7 @@ impl Table {
     }
 
     /// Adds what using the key will read to `lines`. Returns whether that includes a spill, which makes
-    /// [`Table::prefetch_object`] worth while.
+    /// [`Table::probable_object`] worth while.
     #[inline(always)]
     pub(crate) fn locate_entry(&self, hash: u64, for_writing: bool, lines: &mut Lines) -> bool {
         let Some((number, segment)) = self.segment_for(hash) else { return false };
@@ -181,11 +181,10 @@ impl Table {
         false
     }
 
-    /// Gives `step` the value that the key probably has.
-    pub(crate) fn prefetch_object(&self, hash: u64, step: fn(&Object)) {
-        let place =
-            self.segment_for(hash).and_then(|(number, segment)| probe(number, segment, hash, |_| true));
-        place.and_then(|place| self.entry(place).object()).inspect(|object| step(object));
+    /// The object that the key probably has.
+    pub(crate) fn probable_object(&self, hash: u64) -> Option<&Object> {
+        let (number, segment) = self.segment_for(hash)?;
+        self.entry(probe(number, segment, hash, |_| true)?).object().map(|object| &**object)
     }
 }
 

@@ -48,6 +48,21 @@ struct Batch<'i> {
     flags: Flags,
 }
 
+impl<'i> Batch<'i> {
+    /// The key's hash and the member of each request that probably looks one up. A wrong guess only costs time.
+    fn member_searches(&self) -> impl Iterator<Item = (u64, &'i [u8])> {
+        self.requests.iter().filter_map(|request| {
+            let command = request.command.filter(|command| command.spec.flags.contains(Flags::FAST))?;
+            let member = match (command.family, self.args[request.args.clone()].get(2..)?) {
+                ("hash" | "set", [first, ..]) => first,
+                ("sorted-set", [.., last]) => last,
+                _ => return None,
+            };
+            Some((*self.hashes[request.hashes.clone()].first()?, *member))
+        })
+    }
+}
+
 pub(in crate::server) struct Pipeline<'a> {
     pub(in crate::server) worker: &'a Worker,
     pub(in crate::server) session: &'a mut Session,
@@ -114,11 +129,10 @@ impl Pipeline<'_> {
         // What ended the batch is parsed afresh when it comes first: a request before it may park, or lift a
         // limit.
         *self.parser = Parser::default();
-        self.worker.server.engine.prefetch(
-            self.session.db,
-            &batch.hashes,
-            batch.flags.contains(Flags::WRITE),
-        );
+        let (engine, db) = (&self.worker.server.engine, self.session.db);
+        if engine.prefetch(db, &batch.hashes, batch.flags.contains(Flags::WRITE)) {
+            engine.prefetch_members(db, batch.member_searches());
+        }
         self.session.trace.tick = Tick::now();
         for request in &batch.requests {
             self.run_one(

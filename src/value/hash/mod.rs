@@ -150,6 +150,10 @@ impl Hash {
         }
     }
 
+    pub(super) fn table(&self) -> Option<&Table<i64>> {
+        if let Hash::Large(fields) = self { Some(&fields.table) } else { None }
+    }
+
     pub(super) fn prefetch(&self) {
         match self {
             Hash::Small(small) => small.prefetch(),

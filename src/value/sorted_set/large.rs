@@ -16,7 +16,7 @@ const PREFETCH_FROM_MEMBERS: usize = if cfg!(test) { 8 } else { 16_000 };
 
 #[derive(Clone, Default)]
 pub(super) struct Large {
-    table: Table,
+    pub(super) table: Table,
     order: RankTree,
 }
 

@@ -34,6 +34,10 @@ impl Default for SortedSet {
 }
 
 impl SortedSet {
+    pub(super) fn table(&self) -> Option<&super::table::Table<f64>> {
+        if let Form::Large(large) = &self.0 { Some(&large.table) } else { None }
+    }
+
     /// Builds a set of distinct members directly in the form that they need.
     pub(crate) fn of<'a>(members: impl ExactSizeIterator<Item = Scored<'a>> + Clone) -> Self {
         let mut set = SortedSet::default();
