@@ -64,8 +64,8 @@ impl Db {
         let (group, name) = (group.as_ref().to_vec(), name.as_ref().to_vec());
         // Asked first, because creating a group is refused when memory is full, which is when a consumer is
         // needed.
-        if self.call(&[b"XPENDING", &key[..], &group]).is_err() {
-            match self.call(&[b"XGROUP", &b"CREATE"[..], &key, &group, b"0", b"MKSTREAM"]) {
+        if self.call(&[&b"XPENDING"[..], &key, &group]).is_err() {
+            match self.call(&[&b"XGROUP"[..], b"CREATE", &key, &group, b"0", b"MKSTREAM"]) {
                 Err(Error::Command(text)) if text.starts_with("BUSYGROUP") => {}
                 created => drop(created?),
             }
