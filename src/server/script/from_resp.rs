@@ -5,6 +5,7 @@
 use mlua::{Result, Value};
 
 use super::heap::Heap;
+use crate::resp::Frame;
 use crate::text::{parse_f64_saturating, parse_i64};
 
 pub(super) fn to_lua(heap: &Heap, reply: &[u8]) -> Result<Value> {
@@ -16,23 +17,15 @@ struct Reader<'a> {
     rest: &'a [u8],
 }
 
-impl<'a> Reader<'a> {
-    /// The next bytes, which a line break follows.
-    fn take(&mut self, len: usize) -> &'a [u8] {
-        let bytes = &self.rest[..len];
-        self.rest = &self.rest[len + 2..];
-        bytes
-    }
-
+impl Reader<'_> {
     fn value(&mut self) -> Result<Value> {
         let heap = self.heap;
-        let line = self.take(self.rest.iter().position(|byte| *byte == b'\r').expect("a reply has a line"));
-        let (kind, text) = (line[0], &line[1..]);
+        let Frame { kind, text } = Frame::take(&mut self.rest).expect("the reply is whole");
+        let Some(text) = text else { return Ok(Value::Boolean(false)) };
         let number = || parse_i64(text).expect("the line holds an integer");
         match kind {
             b':' => Ok(Value::Number(number() as f64)),
-            b'$' | b'*' if text == b"-1" => Ok(Value::Boolean(false)),
-            b'$' => heap.string(self.take(number() as usize)),
+            b'$' => heap.string(text),
             b'*' => self.array(number() as usize),
             b'+' => heap.tagged("ok", heap.string(text)?),
             b'-' => heap.tagged("err", heap.string(text)?),
@@ -42,7 +35,7 @@ impl<'a> Reader<'a> {
             b'(' => heap.tagged("big_number", heap.string(text)?),
             b'%' => heap.tagged("map", self.pairs(number() as usize, Self::value)?),
             b'~' => heap.tagged("set", self.pairs(number() as usize, |_| Ok(Value::Boolean(true)))?),
-            b'=' => heap.tagged("verbatim_string", self.verbatim(number() as usize)?),
+            b'=' => heap.tagged("verbatim_string", self.verbatim(text)?),
             _ => unreachable!("no command that scripts may call replies with {:?}", char::from(kind)),
         }
     }
@@ -63,8 +56,7 @@ impl<'a> Reader<'a> {
         Ok(Value::Table(table))
     }
 
-    fn verbatim(&mut self, len: usize) -> Result<Value> {
-        let bytes = self.take(len);
+    fn verbatim(&self, bytes: &[u8]) -> Result<Value> {
         let table = self.heap.table(0, 2)?;
         table.raw_set("format", self.heap.string(&bytes[..3])?)?;
         table.raw_set("string", self.heap.string(&bytes[4..])?)?;
