@@ -26,6 +26,7 @@ pub(super) struct Ledger {
     pub(super) evicted: u64,
     /// `changes` when there was last nothing to tidy.
     pub(super) tidy_at: u64,
+    part_filled_pages: usize,
     pub(super) expiry: ExpiryStats,
 }
 
@@ -39,6 +40,7 @@ impl Shard {
             misses: 0,
             index,
             evicted: 0,
+            part_filled_pages: 0,
             tidy_at: 0,
             expiry,
         };
@@ -70,6 +72,11 @@ impl Shard {
             if table.relaid {
                 engine.point_signposts(db, self.ledger.index, table);
             }
+        }
+        let pages = self.tables.iter().map(Table::part_filled_pages).sum();
+        let before = std::mem::replace(&mut self.ledger.part_filled_pages, pages);
+        if pages != before {
+            engine.memory.charge_for_part_filled(pages.wrapping_sub(before));
         }
         self.ledger.publish_due(engine, self.most_due().map_or(Deadline::NEVER, |(_, bound)| bound));
     }

@@ -22,6 +22,9 @@ pub(crate) struct Memory {
     excess_from: AtomicUsize,
     /// After the limit was lowered, the least that a write has found in use.
     low_water: AtomicUsize,
+    part_filled_pages: AtomicUsize,
+    /// What `used` includes for them.
+    charged: AtomicUsize,
     /// Tests lower it.
     pub(in crate::keyspace) full_table_bytes: usize,
     policy: AtomicU8,
@@ -40,6 +43,8 @@ impl Memory {
             peak: AtomicUsize::new(0),
             excess_from: AtomicUsize::new(usize::MAX),
             low_water: AtomicUsize::new(0),
+            part_filled_pages: AtomicUsize::new(0),
+            charged: AtomicUsize::new(0),
             full_table_bytes: FULL_TABLE_BYTES,
             policy: AtomicU8::new(EvictionPolicy::NoEviction as u8),
             samples: AtomicU32::new(5),
@@ -94,6 +99,21 @@ impl Memory {
         }
     }
 
+    /// Takes in a change, which wraps, in the number of part-filled pages. Under a limit their free room counts as
+    /// used once it is more than a small share, or many sizes of value would take resident memory well past it.
+    /// Evicting frees none of that room, so the charge is capped, and a small limit is spared it.
+    pub(in crate::keyspace) fn charge_for_part_filled(&self, change: usize) {
+        const FROM_LIMIT_BYTES: usize = 32 << 20;
+        let pages = self.part_filled_pages.fetch_add(change, Relaxed).wrapping_add(change);
+        let charge = match self.excess_from.load(Relaxed) {
+            limit @ FROM_LIMIT_BYTES..usize::MAX => {
+                (pages * (crate::raw::PAGE_BYTES * 3 / 4)).saturating_sub(limit / 20).min(limit / 5 * 2)
+            }
+            _ => 0,
+        };
+        self.add(charge.wrapping_sub(self.charged.swap(charge, Relaxed)) as isize);
+    }
+
     /// Whether memory has fallen since a write last asked. On the way down to a lowered limit that is enough,
     /// or every write would wait for the whole way.
     pub(super) fn is_ebbing(&self) -> bool {
@@ -118,5 +138,6 @@ impl Engine {
         if excess_from < self.memory.excess_from.swap(excess_from, Relaxed) {
             self.memory.low_water.store(self.memory.used(), Relaxed);
         }
+        self.memory.charge_for_part_filled(0);
     }
 }

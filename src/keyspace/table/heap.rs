@@ -109,6 +109,8 @@ pub(super) struct Heap {
     states: Vec<PageState>,
     vacant: Vec<u32>,
     classes: Vec<ClassState>,
+    /// Those that have a page.
+    pub(super) classes_in_use: usize,
 }
 
 impl Heap {
@@ -268,6 +270,7 @@ impl Heap {
         self.classes.resize_with(classes, ClassState::default);
         self.classes[usize::from(class.0)].open.push(page as u32);
         self.classes[usize::from(class.0)].pages += 1;
+        self.classes_in_use += usize::from(self.classes[usize::from(class.0)].pages == 1);
         page
     }
 
@@ -285,6 +288,7 @@ impl Heap {
         let state = &mut self.states[page];
         let class_state = &mut self.classes[usize::from(state.class.0)];
         class_state.pages -= 1;
+        self.classes_in_use -= usize::from(class_state.pages == 0);
         class_state.live -= usize::from(state.live);
         self.live_bytes -= usize::from(state.live) * state.class.slot_bytes();
         state.spills = Box::default();

@@ -124,6 +124,11 @@ impl Table {
         -(std::mem::take(&mut self.reported_bytes) as isize)
     }
 
+    /// Pages that no compaction can fill: one for each size of entry.
+    pub(crate) fn part_filled_pages(&self) -> usize {
+        self.heap.classes_in_use
+    }
+
     /// The free room on its pages.
     pub(crate) fn slack_bytes(&self) -> usize {
         self.heap.page_bytes() - self.heap.live_bytes()

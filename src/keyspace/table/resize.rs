@@ -90,7 +90,7 @@ impl Table {
     /// when eviction empties the pages of one size to fill those of another. Buckets count as used memory, so
     /// until they are merged more keys would be evicted for them.
     pub(crate) fn compact_if_loose(&mut self) {
-        if self.slack_bytes() > self.heap.live_bytes() / 10 {
+        if self.slack_bytes() > self.heap.live_bytes() / 16 {
             self.evacuate_page();
         }
         if self.segments.len() > 1 {

@@ -131,3 +131,25 @@ fn the_room_that_small_removals_make_counts_at_once() {
     (stored - 1000..stored).for_each(|number| assert_eq!(db.remove(number.to_le_bytes()), Ok(true)));
     assert_eq!(db.set("again", "v"), Ok(()));
 }
+
+#[test]
+fn the_free_room_of_many_sizes_counts_against_the_limit() {
+    const LIMIT: usize = 40 << 20;
+    let (db, _) =
+        on_manual_clock(Keyspace::builder().without_threads().shards(32).max_memory(LIMIT, AllKeysLru));
+    for number in 0..80_000 {
+        db.set(number.to_string(), vec![0; (16.0 * 1.055_f64.powi(number % 100)) as usize]).unwrap();
+    }
+    let stats = db.keyspace().stats().unwrap();
+    let mut stored = 0;
+    db.read_many(&(0..80_000).map(|number| number.to_string()).collect::<Vec<_>>(), |_, value| {
+        stored += value.map_or(0, <[u8]>::len)
+    });
+    assert!(
+        stats.evicted > 0 && stored > LIMIT / 2 && stored + stats.slack_bytes < LIMIT,
+        "{stored} + {}",
+        stats.slack_bytes
+    );
+    db.clear().unwrap();
+    assert_eq!(db.keyspace().stats().unwrap().used_bytes, 0);
+}
