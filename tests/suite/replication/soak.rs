@@ -12,6 +12,7 @@ use fastrand::Rng;
 use super::workload::{SHORT_TTL_MS, assert_identical, contents, scribble};
 use super::{number, pair, syncs};
 use crate::fuzzing::rounds;
+use crate::persistence::sample::assert_same;
 use crate::support::Server;
 
 const MAX_MEMORY: i64 = 2 << 20;
@@ -78,10 +79,12 @@ fn under_everything_at_once_memory_stays_flat_and_all_copies_end_identical() {
         assert!(number(&primary, counter) > 0, "{counter}");
     }
 
+    // The last write may leave memory over the limit, and eviction would then come at any time; so would a ping.
+    primary.client().ok("CONFIG SET maxmemory 0 repl-ping-replica-period 3600");
     assert_identical(&primary, &replica);
     assert_eq!((syncs(&primary), number(&replica, "unexpected_error_replies")), ((1, 0), 0));
     let expected = contents(&primary);
     primary.client().run("WAITAOF 1 0 0");
     primary.restart();
-    assert!(contents(&primary) == expected, "the log does not lead to the same data");
+    assert_same(&contents(&primary), &expected);
 }
