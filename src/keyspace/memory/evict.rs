@@ -53,7 +53,7 @@ impl History {
         }
         self.updated = Tick::now();
         self.rounds += 1;
-        // A part of each sample, so that the history spans several shards.
+        // A part of each sample, so that the history spans many tables.
         for &(rank, _) in sample.iter().take(SAMPLE / 3) {
             match self.ranks.get_mut(self.next) {
                 Some(old) => *old = rank,
@@ -61,7 +61,7 @@ impl History {
             }
             self.next = (self.next + 1) % HISTORY;
         }
-        let enough = self.ranks.len() == HISTORY || self.rounds > shards && !self.ranks.is_empty();
+        let enough = self.ranks.len() == HISTORY || self.rounds > shards.max(32) && !self.ranks.is_empty();
         let mut ranks = SmallVec::<[i64; HISTORY]>::from_slice(&self.ranks);
         enough.then(|| *ranks.select_nth_unstable(self.ranks.len() / one_in).1)
     }
