@@ -47,7 +47,8 @@ impl History {
 
     /// Adds a sample. Returns the rank up to which keys go, once enough of the keyspace has been seen.
     fn cutoff(&mut self, sample: &[(i64, Place)], one_in: usize, shards: usize) -> Option<i64> {
-        if self.updated.elapsed() > HISTORY_LIFE {
+        // One that is still filling is kept, or a thread that seldom gets a core would never evict.
+        if self.has_enough(shards) && self.updated.elapsed() > HISTORY_LIFE {
             (self.next, self.rounds) = (0, 0);
             self.ranks.clear();
         }
@@ -61,9 +62,12 @@ impl History {
             }
             self.next = (self.next + 1) % HISTORY;
         }
-        let enough = self.ranks.len() == HISTORY || self.rounds > shards.max(32) && !self.ranks.is_empty();
         let mut ranks = SmallVec::<[i64; HISTORY]>::from_slice(&self.ranks);
-        enough.then(|| *ranks.select_nth_unstable(self.ranks.len() / one_in).1)
+        self.has_enough(shards).then(|| *ranks.select_nth_unstable(self.ranks.len() / one_in).1)
+    }
+
+    fn has_enough(&self, shards: usize) -> bool {
+        self.ranks.len() == HISTORY || self.rounds > shards.max(32) && !self.ranks.is_empty()
     }
 }
 
@@ -194,5 +198,20 @@ impl Scope<'_> {
             self.remove(table, ledger, db, place, Event::EVICTED);
             self.engine.memory.account_for(table);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rounds_that_come_far_apart_still_reach_a_cutoff() {
+        let mut history = History { ranks: vec![7], rounds: 32, next: 1, ..History::new() };
+        std::thread::sleep(HISTORY_LIFE * 2);
+        assert_eq!(history.cutoff(&[], 10, 1), Some(7));
+
+        std::thread::sleep(HISTORY_LIFE * 2);
+        assert_eq!(history.cutoff(&[], 10, 1), None, "ranks that have been used go stale");
     }
 }
