@@ -41,5 +41,9 @@ try:
     assert queue.count == 0
 finally:
     worker.terminate()
-    worker.wait(PATIENCE_SECONDS)
-assert Worker.count(connection=connection) == 0
+    try:
+        eventually("the worker signs off", lambda: Worker.count(connection=connection) == 0)
+    finally:
+        # If UNSUBSCRIBE is answered before RQ stops its listener, RQ waits out a 60 s poll.
+        worker.kill()
+        worker.wait()
