@@ -7,9 +7,11 @@ use ebbtide::measure::load::Template;
 use ebbtide::measure::timing::Schedule;
 use rand::RngExt;
 
+use crate::catalogue::{KEY, Shape};
 use crate::figure::{Figure, Target, percent};
 use crate::server::{Program, Rig, Server};
-use crate::traffic::{KEY, KEY_BYTES, Run, bulk, for_each_key, random};
+use crate::timed::SET_EX;
+use crate::traffic::{KEY_BYTES, bulk, for_each_key, random};
 
 /// The peers' means of giving fragmented memory back, which is off by default.
 pub const DEFRAGMENT: &str = "--activedefrag yes --active-defrag-ignore-bytes 1mb";
@@ -94,9 +96,9 @@ pub fn writes_at_the_limit(rig: &Rig) -> Result<Vec<Figure>> {
         let server = start_limited(rig, limit, policy, "")?;
         for_each_key(&server, 0..limit / (KEY_BYTES + u64::from(rig.options.value_bytes)), &set)?;
         // Among so many keys nearly every write is of a new one, and evicts another.
-        let run = Run { keys: 1_000_000_000, requests: rig.options.requests / 2, ..rig.run(&set) };
+        let run = rig.run(SET_EX).on(Shape { keys: 1_000_000_000, ..rig.strings() }).long();
         let name = format!("{policy}: SET EX per CPU second (thousands)");
-        Ok(Figure::gain(name, rig.rate(&server, &run)?, Target::TimesPeer(2.0, Program::Valkey)))
+        Ok(Figure::gain(name, run.rate(&server)?, Target::TimesPeer(2.0, Program::Valkey)))
     });
     figures.into_iter().collect()
 }

@@ -9,9 +9,10 @@ use ebbtide::measure::load::Template;
 use ebbtide::measure::timing::{Durations, Schedule, load_ahead, sleep_until, unix_time};
 use rand::RngExt;
 
+use crate::catalogue::KEY;
 use crate::figure::{Figure, Target, percent};
 use crate::server::{Rig, Server};
-use crate::traffic::{KEY, bulk, for_each_key, random, read_until};
+use crate::traffic::{bulk, for_each_key, random, read_until};
 
 /// The template of a deadline in Unix milliseconds.
 pub const DEADLINE: &str = "%%%%%%%%%%%%%";

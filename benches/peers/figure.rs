@@ -2,12 +2,17 @@
 
 use crate::server::Program;
 
+pub const FLOOR: f64 = 1.2;
+pub const MEAN: f64 = 2.0;
+
 /// What Ebbtide is meant to reach.
 #[derive(Clone, Copy)]
 pub enum Target {
     None,
     /// This many times as good as the better peer.
     Times(f64),
+    /// `FLOOR` times the better peer, and `MEAN` times in the geometric mean of all such figures.
+    Floor,
     /// This many times as good as one peer.
     TimesPeer(f64, Program),
     /// As good as the better peer, within noise.

@@ -3,6 +3,8 @@
 //! `EBBTIDE_PEERS=FOLDER cargo bench --bench peers -- [SCENARIO...]`, where the folder holds
 //! `redis/bin/redis-server` and `valkey/bin/valkey-server`. Needs Linux and two cores.
 
+#[path = "../catalogue/mod.rs"]
+mod catalogue;
 mod commands;
 mod events;
 mod eviction;
@@ -14,15 +16,18 @@ mod replication;
 mod server;
 mod table;
 mod throughput;
+mod timed;
 mod traffic;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::builder::PossibleValue;
 use clap::{Parser, value_parser};
 
+use catalogue::SIZES;
 use figure::Figure;
 use server::{Cores, Program, Rig};
 use table::Results;
@@ -36,7 +41,9 @@ const SCENARIOS: &[(&str, &str, Measure)] = &[
     ("bytes", "Resident bytes per key beyond key and value", memory::per_key),
     ("rest", "CPU at rest", throughput::at_rest),
     ("events", "Expiry events of short-lived keys and hash fields", events::notifications),
-    ("commands", "Common commands per second of server CPU", commands::each_family),
+    ("commands", "Strings, keys and collections of 10", |rig| commands::each_family(rig, SIZES[0])),
+    ("large", "Collections of 1,000", |rig| commands::each_family(rig, SIZES[1])),
+    ("huge", "Collections of 1,000,000", |rig| commands::each_family(rig, SIZES[2])),
     ("collections", "Resident bytes per small collection", memory::per_collection),
     ("hit-ratio", "Cache hits on a Zipf workload at equal resident memory", eviction::hit_ratio),
     ("evicting", "Writes at the memory limit", eviction::writes_at_the_limit),
@@ -70,25 +77,16 @@ struct Options {
     /// Bytes in a string value
     #[arg(long, default_value_t = 32, value_parser = value_parser!(u32).range(1..=1 << 26))]
     value_bytes: u32,
-    /// Requests in a timed run (an eighth of them without pipelining)
-    #[arg(long, default_value_t = 1_000_000, value_parser = value_parser!(u64).range(64..))]
-    requests: u64,
+    /// Milliseconds of server CPU in a timed run; four times as many in tables of few rows
+    #[arg(long, default_value_t = 200, value_parser = value_parser!(u64).range(1..=600_000))]
+    cpu_ms: u64,
     /// Connections in a timed run
     #[arg(long, default_value_t = 50, value_parser = value_parser!(u16).range(1..))]
     connections: u16,
     /// Pipeline depths for `throughput`; other scenarios take the last
     #[arg(long, value_delimiter = ',', default_value = "1,16,64", value_parser = value_parser!(u16).range(1..))]
     pipeline: Vec<u16>,
-    /// Choose keys by Zipf's law with this exponent, not uniformly
-    #[arg(long, value_name = "EXPONENT")]
-    zipf: Option<f64>,
-    /// Send every timed request to one key
-    #[arg(long, conflicts_with = "zipf")]
-    hot_key: bool,
-    /// Elements in a collection
-    #[arg(long, default_value_t = 10, value_parser = value_parser!(u64).range(1..=1_000_000))]
-    members: u64,
-    /// Families or commands for `commands`, such as hash,ZADD [default: all]
+    /// Only the commands' rows whose names have one of these words, such as hash,ZADD [default: all]
     #[arg(long, value_delimiter = ',')]
     only: Vec<String>,
     /// A further setting for Ebbtide
@@ -100,6 +98,17 @@ struct Options {
     /// Passed by `cargo bench` and not by `cargo test`
     #[arg(long, hide = true)]
     bench: bool,
+}
+
+impl Options {
+    fn length(&self) -> Duration {
+        Duration::from_millis(self.cpu_ms)
+    }
+
+    fn wants(&self, row: &str) -> bool {
+        let named = |word: &str| self.only.iter().any(|chosen| chosen.eq_ignore_ascii_case(word));
+        self.only.is_empty() || row.split([' ', ':', ',']).any(named)
+    }
 }
 
 fn scenario_names() -> Vec<PossibleValue> {
@@ -121,22 +130,26 @@ fn main() -> Result<ExitCode> {
         "- {} keys of 16 B with {} B values; the median of {} rounds, ± half their range",
         options.keys, options.value_bytes, options.rounds
     );
+    println!("- A row without a unit is in thousands of requests per second of server CPU");
     println!("- A ratio above 1 is in Ebbtide's favour, against the better peer unless the target names one");
 
-    let mut code = ExitCode::SUCCESS;
+    let (mut code, mut floor_ratios) = (ExitCode::SUCCESS, Vec::new());
     for (name, title, measure) in SCENARIOS {
         if options.scenarios.is_empty() || options.scenarios.iter().any(|chosen| chosen == name) {
             println!("\n### {title} (`{name}`)\n");
-            if !run(*measure, &rigs, options.rounds) {
+            if !run(*measure, &rigs, options.rounds, &mut floor_ratios) {
                 code = ExitCode::FAILURE;
             }
         }
+    }
+    if !floor_ratios.is_empty() {
+        println!("\n{}", table::overall(&floor_ratios));
     }
     Ok(code)
 }
 
 /// Prints one scenario's table, and says whether every run ended well.
-fn run(measure: Measure, rigs: &[Rig], rounds: u32) -> bool {
+fn run(measure: Measure, rigs: &[Rig], rounds: u32, floor_ratios: &mut Vec<f64>) -> bool {
     let mut results = Results::default();
     let mut failures = Vec::new();
     // Servers take turns, so that a slow spell of the machine falls on all of them.
@@ -147,6 +160,7 @@ fn run(measure: Measure, rigs: &[Rig], rounds: u32) -> bool {
         }
     }
     println!("{}", results.table(&rigs.iter().map(|rig| rig.program).collect::<Vec<_>>()));
+    floor_ratios.extend(results.floor_ratios());
     failures.iter().for_each(|failure| println!("\n{failure}"));
     failures.is_empty()
 }

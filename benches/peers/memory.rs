@@ -4,7 +4,8 @@ use std::thread;
 
 use anyhow::Result;
 
-use crate::commands::FAMILIES;
+use crate::catalogue::{FAMILIES, SIZES, Shape};
+use crate::commands;
 use crate::figure::{Figure, Target};
 use crate::server::{Program, Rig, Server};
 use crate::throughput::SETTLING;
@@ -28,9 +29,10 @@ pub fn per_key(rig: &Rig) -> Result<Vec<Figure>> {
 pub fn per_collection(rig: &Rig) -> Result<Vec<Figure>> {
     let small = ["hash", "list", "set", "integer-set", "sorted-set"];
     let families = FAMILIES.iter().filter(|family| small.contains(&family.name));
+    let shape = Shape { keys: rig.options.keys / SIZES[0], members: SIZES[0], ..rig.strings() };
     let figures = families.map(|family| {
-        let bytes = growth(rig, |server| family.load(rig, server))?;
-        let name = format!("{} of {} (bytes)", family.name, rig.options.members);
+        let bytes = growth(rig, |server| commands::load(server, family, shape))?;
+        let name = format!("{} of {} (bytes)", family.name, shape.members);
         Ok(Figure::cost(name, bytes, Target::TimesPeer(1.0, Program::Valkey)))
     });
     figures.collect()

@@ -8,6 +8,7 @@ use ebbtide::measure::client::Connection;
 
 use crate::figure::{Figure, Target, percent};
 use crate::server::{Rig, Server, wait_until};
+use crate::timed::SET_EX;
 use crate::traffic::read_until;
 
 pub fn save_and_load(rig: &Rig) -> Result<Vec<Figure>> {
@@ -38,7 +39,7 @@ pub fn logged_writes(rig: &Rig) -> Result<Vec<Figure>> {
         connection.call(&["WAITAOF", "1", "0", "0"]).map(drop)
     };
     synced(&mut server.connect()?)?;
-    let rate = rig.rate_until(&server, &rig.run(&rig.set_ex()), synced)?;
+    let rate = rig.run(SET_EX).long().rate_until(&server, synced)?;
     Ok(vec![Figure::gain("SET EX per CPU second (thousands)", rate, Target::Times(2.0))])
 }
 

@@ -7,6 +7,7 @@ use ebbtide::measure::client::Connection;
 
 use crate::figure::{Figure, Target};
 use crate::server::{Rig, wait_until};
+use crate::timed::SET_EX;
 
 /// The peers' fastest way: no wait for further replicas, and no file at either end.
 const DISKLESS: &str = "--repl-diskless-sync-delay 0 --repl-diskless-load swapdb";
@@ -30,7 +31,7 @@ pub fn sync_and_follow(rig: &Rig) -> Result<Vec<Figure>> {
     ensure!(connection.key_count()? == rig.options.keys, "keys were lost");
 
     replicated(&mut primary.connect()?)?;
-    let rate = rig.rate_until(&primary, &rig.run(&rig.set_ex()), replicated)?;
+    let rate = rig.run(SET_EX).long().rate_until(&primary, replicated)?;
     Ok(vec![
         Figure::cost("full sync (s)", sync_time.as_secs_f64(), Target::Times(2.0)),
         Figure::gain("SET EX per second of the primary's CPU (thousands)", rate, Target::Times(2.0)),

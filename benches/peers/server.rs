@@ -157,7 +157,9 @@ impl Server {
     }
 
     pub fn connections(&self, count: u16) -> Result<Vec<Connection>> {
-        (0..count).map(|_| self.connect()).collect()
+        // A reply shows that the server has accepted the connection, which is no part of a timed run.
+        let accepted = |mut connection: Connection| connection.call(&["PING"]).map(|_| connection);
+        (0..count).map(|_| accepted(self.connect()?)).collect()
     }
 
     /// Kills the server and keeps its files.

@@ -5,7 +5,7 @@ use comfy_table::presets::ASCII_MARKDOWN;
 use ebbtide::measure::output::rounded;
 use indexmap::IndexMap;
 
-use crate::figure::{Figure, Target};
+use crate::figure::{FLOOR, Figure, MEAN, Target};
 use crate::server::Program;
 
 /// The ratio down to which two servers count as level.
@@ -41,15 +41,35 @@ impl Results {
         table
     }
 
-    /// The geometric mean of the ratios, if there are many and all are of rates.
-    fn mean_row(&self, servers: usize) -> Option<Vec<String>> {
-        let ratio = |row: &Row| row.ratio(&PEERS).filter(|_| row.0[0].1.higher_is_better);
-        let logarithms = self.0.values().map(|row| ratio(row).map(f64::ln)).sum::<Option<f64>>()?;
-        let mut cells = vec![String::new(); servers + 4];
-        cells[0] = "geometric mean".into();
-        cells[servers + 1] = format!("{}x", rounded((logarithms / self.0.len() as f64).exp()));
-        (self.0.len() > 3).then_some(cells)
+    /// The ratios of the figures that have the floor for a target.
+    pub fn floor_ratios(&self) -> Vec<f64> {
+        let rows = self.0.values().filter(|row| matches!(row.0[0].1.target, Target::Floor));
+        rows.filter_map(|row| row.ratio(&PEERS)).collect()
     }
+
+    fn mean_row(&self, servers: usize) -> Option<Vec<String>> {
+        let ratios = self.floor_ratios();
+        let mean = geometric_mean(&ratios);
+        let mut cells = vec![String::new(); servers + 1];
+        cells[0] = "geometric mean".into();
+        cells.extend([format!("{}x", rounded(mean)), format!("{MEAN}x"), verdict(mean >= MEAN).into()]);
+        (ratios.len() > 1).then_some(cells)
+    }
+}
+
+fn geometric_mean(ratios: &[f64]) -> f64 {
+    (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp()
+}
+
+fn verdict(met: bool) -> &'static str {
+    if met { "yes" } else { "NO" }
+}
+
+/// One line on the figures of all scenarios that have the floor for a target.
+pub fn overall(ratios: &[f64]) -> String {
+    let under = ratios.iter().filter(|&&ratio| ratio < FLOOR).count();
+    let (rows, mean) = (ratios.len(), rounded(geometric_mean(ratios)));
+    format!("Of {rows} rows with the floor of {FLOOR}x, {under} miss it. Their geometric mean is {mean}x.")
 }
 
 impl Row {
@@ -97,6 +117,7 @@ impl Row {
         let reaches = |wanted| ratio.map(|ratio| ratio >= wanted);
         let (target, met) = match figure.target {
             Target::None => (String::new(), None),
+            Target::Floor => (format!("{FLOOR}x"), reaches(FLOOR)),
             Target::Times(times) => (format!("{times}x"), reaches(times)),
             Target::TimesPeer(times, peer) => (format!("{times}x {peer:?}"), reaches(times)),
             Target::Level => ("level".into(), reaches(LEVEL_RATIO)),
@@ -106,7 +127,7 @@ impl Row {
             Target::Value(most) => (format!("at most {most}"), ours.map(|ours| ours.value <= most)),
         };
         let ended = ours.is_some_and(|ours| !ours.cut_short);
-        let verdict = met.map_or("", |met| if met && ended { "yes" } else { "NO" });
+        let verdict = met.map_or("", |met| verdict(met && ended));
         let ratio = ratio.filter(|ratio| ratio.is_finite()).map(|ratio| format!("{}x", rounded(ratio)));
         [ratio.unwrap_or_default(), target, verdict.into()]
     }

@@ -7,28 +7,29 @@ use anyhow::Result;
 
 use crate::figure::{Figure, Target};
 use crate::server::{Program, Rig};
-use crate::traffic::{KEY, Run};
+use crate::timed::{GET, Run, SET_EX};
 
 /// For background work that follows loading.
 pub const SETTLING: Duration = Duration::from_secs(1);
 
 pub fn get_and_set(rig: &Rig) -> Result<Vec<Figure>> {
-    let server = rig.start_loaded("")?;
+    let server = rig.start("")?;
+    rig.load_and_settle(&server)?;
     let mut figures = Vec::new();
-    for (name, template, at_16, at_64) in
-        [("GET", format!("GET {KEY}"), 1.5, 2.5), ("SET EX", rig.set_ex(), 2.5, 5.0)]
-    {
-        // An untimed run first, which ends any rehashing that loading began.
-        rig.rate(&server, &Run { depth: 64, ..rig.run(&template) })?;
+    for (command, at_16, at_64) in [(GET, 1.5, 2.5), (SET_EX, 2.5, 5.0)] {
         for &depth in &rig.options.pipeline {
-            let (requests, target) = match depth {
-                1 => (rig.options.requests / 8, Target::Level),
-                16 => (rig.options.requests, Target::Times(at_16)),
-                64 => (rig.options.requests, Target::Times(at_64)),
-                _ => (rig.options.requests, Target::None),
+            let target = match depth {
+                1 => Target::Level,
+                16 => Target::Times(at_16),
+                64 => Target::Times(at_64),
+                _ => Target::None,
             };
-            let rate = rig.rate(&server, &Run { depth, requests, ..rig.run(&template) })?;
-            figures.push(Figure::gain(format!("{name}, pipeline {depth} (thousands)"), rate, target));
+            let rate = Run { depth, ..rig.run(command) }.long().rate(&server)?;
+            figures.push(Figure::gain(
+                format!("{}, pipeline {depth} (thousands)", command.name),
+                rate,
+                target,
+            ));
         }
     }
     Ok(figures)

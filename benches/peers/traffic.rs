@@ -1,4 +1,4 @@
-//! The kinds of traffic that scenarios are made of: loading, timed runs, saturating writes and a steady reader.
+//! The kinds of traffic that scenarios are made of: loading, saturating writes and a steady reader.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -7,15 +7,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use ebbtide::measure::client::{Batch, Connection};
-use ebbtide::measure::keys::{self, KeyPicker, Popularity, Random};
+use ebbtide::measure::keys::{self, Random};
 use ebbtide::measure::load::{Template, pipeline};
 use ebbtide::measure::timing::{Durations, Schedule};
 use rand::{RngExt, SeedableRng};
 
+use crate::catalogue::KEY;
 use crate::server::{Rig, Server};
 
-/// The template of a string's key.
-pub const KEY: &str = "key:############";
 pub const KEY_BYTES: u64 = KEY.len() as u64;
 
 /// Enough to keep a server busy, and few enough that their buffers do not show in its memory.
@@ -34,21 +33,13 @@ pub fn bulk<T>(
     items: impl Iterator<Item = T>,
     write: impl FnMut(&mut Batch, T),
 ) -> Result<()> {
-    pipeline(&mut server.connections(BULK_CONNECTIONS)?, BULK_DEPTH, items, write)
+    pipeline(&mut server.connections(BULK_CONNECTIONS)?, BULK_DEPTH, items, write).map(drop)
 }
 
 /// Sends `template` once for each key.
 pub fn for_each_key(server: &Server, keys: Range<u64>, template: &str) -> Result<()> {
     let template = Template::new(template);
     bulk(server, keys, |batch, key| template.stamp(batch, || key, 0))
-}
-
-/// A timed run of one template.
-pub struct Run<'a> {
-    pub template: &'a str,
-    pub keys: u64,
-    pub requests: u64,
-    pub depth: u16,
 }
 
 impl Rig<'_> {
@@ -80,43 +71,6 @@ impl Rig<'_> {
         let server = self.start(settings)?;
         self.load_strings(&server)?;
         Ok(server)
-    }
-
-    /// A run of `template` as the options ask for it, at the last of their depths.
-    pub fn run<'a>(&self, template: &'a str) -> Run<'a> {
-        let depth = *self.options.pipeline.last().expect("the option takes at least one value");
-        Run { template, keys: self.options.keys, requests: self.options.requests, depth }
-    }
-
-    /// Thousands of requests per second of the server's CPU time.
-    pub fn rate(&self, server: &Server, run: &Run) -> Result<f64> {
-        self.rate_until(server, run, |_| Ok(()))
-    }
-
-    /// As `rate`, counting the CPU time until `settle` returns.
-    pub fn rate_until(
-        &self,
-        server: &Server,
-        run: &Run,
-        settle: impl FnOnce(&mut Connection) -> Result<()>,
-    ) -> Result<f64> {
-        let options = self.options;
-        let popularity = options.zipf.map_or(Popularity::Uniform, Popularity::Zipf);
-        let picker = KeyPicker::new(if options.hot_key { 1 } else { run.keys }, popularity)?;
-        let template = Template::new(run.template);
-        // Each template has its own keys, or one run would warm the processor's cache for the next.
-        let mut random =
-            Random::seed_from_u64(run.template.bytes().map(u64::from).sum::<u64>() + u64::from(run.depth));
-        let mut connections = server.connections(options.connections)?;
-        connections.iter_mut().try_for_each(|connection| connection.call(&["PING"]).map(drop))?;
-
-        let before = server.process.cpu()?;
-        pipeline(&mut connections, run.depth.into(), 0..run.requests, |batch, _| {
-            let member = random.random_range(0..options.members);
-            template.stamp(batch, || picker.pick(&mut random), member);
-        })?;
-        settle(&mut connections[0])?;
-        Ok(run.requests as f64 / 1e3 / server.process.cpu()?.saturating_sub(before).as_secs_f64())
     }
 
     /// Runs `measure` while another thread overwrites the long-lived keys as fast as the server allows.

@@ -182,7 +182,7 @@ impl<'a> Remote<'a> {
 
     fn flush(&mut self) -> Result<()> {
         self.connection.send(&mut self.batch)?;
-        self.connection.drain()
+        self.connection.drain().map(drop)
     }
 
     fn clean_up(mut self) -> Result<()> {

@@ -108,18 +108,19 @@ impl Connection {
         Ok(())
     }
 
-    /// Discards the next reply, and says whether it held a value.
+    /// Discards the next reply, and says whether it held a string or a number above zero, or else was blank.
     pub fn skip(&mut self) -> Result<bool> {
         self.unanswered = self.unanswered.saturating_sub(1);
         self.replies.skip()
     }
 
-    /// Discards the replies to everything sent so far.
-    pub fn drain(&mut self) -> Result<()> {
+    /// Discards the replies to everything sent so far, and counts the blank ones.
+    pub fn drain(&mut self) -> Result<u64> {
+        let mut blank = 0;
         while self.unanswered > 0 {
-            self.skip()?;
+            blank += u64::from(!self.skip()?);
         }
-        Ok(())
+        Ok(blank)
     }
 
     /// Reads the next reply or pushed message.
@@ -211,7 +212,7 @@ impl<R: BufRead> Replies<R> {
         while left > 0 {
             left -= 1;
             let head = self.head()?;
-            found |= !matches!(head, Head::Nil);
+            found |= matches!(head, Head::Status | Head::Bulk(_) | Head::Integer(1..));
             match head {
                 Head::Bulk(length) => self.discard(length + 2)?,
                 Head::List(items) => left = left.saturating_add(items),
@@ -273,6 +274,14 @@ mod tests {
         let mut skipped = replies(NESTED);
         assert!(skipped.skip().unwrap());
         assert!(!skipped.skip().unwrap());
+    }
+
+    #[test]
+    fn a_reply_that_found_nothing_is_blank() {
+        for blank in [b":0\r\n".as_slice(), b":-2\r\n", b"*0\r\n", b"*-1\r\n", b"*2\r\n$-1\r\n:0\r\n"] {
+            assert!(!replies(blank).skip().unwrap());
+        }
+        assert!(replies(b"*2\r\n$-1\r\n:1\r\n").skip().unwrap());
     }
 
     #[test]

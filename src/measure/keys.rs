@@ -22,6 +22,14 @@ pub fn value(bytes: usize) -> String {
     Alphanumeric.sample_string(&mut Random::seed_from_u64(0), bytes)
 }
 
+/// A prime above any key count.
+const SCATTER: u64 = 2_654_435_761;
+
+/// Permutes the numbers below `count`, so that neighbours end up far apart.
+pub fn scatter(number: u64, count: u64) -> u64 {
+    number * SCATTER % count
+}
+
 /// How requests spread over keys.
 #[derive(Clone, Copy, Debug)]
 pub enum Popularity {
@@ -39,12 +47,9 @@ pub struct KeyPicker {
 }
 
 impl KeyPicker {
-    /// A prime above any key count, so that multiplying by it permutes the key numbers.
-    const SCATTER: u64 = 2_654_435_761;
-
     /// A picker among `count` keys.
     pub fn new(count: u64, popularity: Popularity) -> Result<Self> {
-        ensure!((1..Self::SCATTER).contains(&count), "cannot choose among {count} keys");
+        ensure!((1..SCATTER).contains(&count), "cannot choose among {count} keys");
         let ranks = match popularity {
             Popularity::Uniform => None,
             Popularity::Zipf(exponent) => Some(Zipf::new(count as f64, exponent)?),
@@ -56,7 +61,7 @@ impl KeyPicker {
     pub fn pick(&self, random: &mut Random) -> u64 {
         match self.ranks {
             None => random.random_range(0..self.count),
-            Some(ranks) => random.sample(ranks) as u64 * Self::SCATTER % self.count,
+            Some(ranks) => scatter(random.sample(ranks) as u64, self.count),
         }
     }
 }

@@ -10,52 +10,56 @@ use super::keys::write_digits;
 /// Encoded requests with holes for numbers, so that making one is a copy and a few digits.
 pub struct Template {
     encoded: Batch,
-    key_holes: Vec<Range<usize>>,
-    member_holes: Vec<Range<usize>>,
+    /// Each with its mark.
+    holes: Vec<(u8, Range<usize>)>,
 }
 
 impl Template {
     /// Reads commands such as `HGET h:#### f%%`, with `;` between several.
     ///
-    /// A run of `#` stands for the digits of a key's number, and a run of `%` for those of a second number.
+    /// A run of one of the marks `#`, `%`, `@` and `^` is a hole for the digits of a number.
     pub fn new(text: &str) -> Self {
         let mut encoded = Batch::default();
         for command in text.split(';') {
             encoded.command(&command.split_whitespace().collect::<Vec<_>>());
         }
-        Self { key_holes: runs(&encoded.bytes, b'#'), member_holes: runs(&encoded.bytes, b'%'), encoded }
+        Self { holes: holes(&encoded.bytes), encoded }
     }
 
-    /// Appends the requests to `batch`. Each further `#` hole takes a new number from `key`.
-    pub fn stamp(&self, batch: &mut Batch, mut key: impl FnMut() -> u64, member: u64) {
+    /// Appends the requests to `batch`, with what `number` gives for each hole's mark.
+    pub fn fill(&self, batch: &mut Batch, mut number: impl FnMut(u8) -> u64) {
         let start = batch.bytes.len();
         batch.bytes.extend_from_slice(&self.encoded.bytes);
         batch.requests += self.encoded.requests;
         let copy = &mut batch.bytes[start..];
-        self.key_holes.iter().for_each(|hole| write_digits(&mut copy[hole.clone()], key()));
-        self.member_holes.iter().for_each(|hole| write_digits(&mut copy[hole.clone()], member));
+        self.holes.iter().for_each(|(mark, hole)| write_digits(&mut copy[hole.clone()], number(*mark)));
+    }
+
+    /// As `fill`, with a new number from `key` for each `#` hole, and `second` for the others.
+    pub fn stamp(&self, batch: &mut Batch, mut key: impl FnMut() -> u64, second: u64) {
+        self.fill(batch, |mark| if mark == b'#' { key() } else { second });
     }
 }
 
-fn runs(bytes: &[u8], mark: u8) -> Vec<Range<usize>> {
+fn holes(bytes: &[u8]) -> Vec<(u8, Range<usize>)> {
     let mut end = 0;
     let marked = bytes.chunk_by(|left, right| left == right).filter_map(|run| {
         end += run.len();
-        (run[0] == mark).then(|| end - run.len()..end)
+        b"#%@^".contains(&run[0]).then(|| (run[0], end - run.len()..end))
     });
     marked.collect()
 }
 
 /// Keeps a batch of `depth` requests in flight on every connection, and waits for the last replies.
 ///
-/// `write` appends the requests for each of `items`.
+/// `write` appends the requests for each of `items`. Returns the number of blank replies.
 pub fn pipeline<T>(
     connections: &mut [Connection],
     depth: usize,
     mut items: impl Iterator<Item = T>,
     mut write: impl FnMut(&mut Batch, T),
-) -> Result<()> {
-    let mut batch = Batch::default();
+) -> Result<u64> {
+    let (mut batch, mut blank) = (Batch::default(), 0);
     for turn in (0..connections.len()).cycle() {
         while batch.requests < depth
             && let Some(item) = items.next()
@@ -65,10 +69,10 @@ pub fn pipeline<T>(
         if batch.requests == 0 {
             break;
         }
-        connections[turn].drain()?;
+        blank += connections[turn].drain()?;
         connections[turn].send(&mut batch)?;
     }
-    connections.iter_mut().try_for_each(Connection::drain)
+    connections.iter_mut().try_fold(blank, |blank, connection| Ok(blank + connection.drain()?))
 }
 
 #[cfg(test)]

@@ -1,0 +1,133 @@
+//! Timed runs against a server: what requests cost in its CPU time, the kernel's share included.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use ebbtide::measure::client::Connection;
+use ebbtide::measure::keys::Popularity;
+use ebbtide::measure::load::{Template, pipeline};
+
+use crate::catalogue::laps::{Laps, Subject, Tally};
+use crate::catalogue::{Command, Reach, Shape, Slot, command};
+use crate::server::{Rig, Server};
+
+pub const GET: Command = command("GET", "GET $k");
+pub const SET_EX: Command = command("SET EX", "SET $k $v EX 3600");
+
+/// Pipelines get shallower, and then connections fewer, to keep the values in flight within this.
+const MAX_BYTES_IN_FLIGHT: u64 = 16 << 20;
+/// Untimed requests go over one connection, which keeps them in order.
+const UNTIMED_DEPTH: usize = 1024;
+
+/// A command, and how it is sent.
+#[derive(Clone, Copy)]
+pub struct Run<'a> {
+    pub laps: Laps<'a>,
+    pub connections: u16,
+    pub depth: u16,
+}
+
+impl Rig<'_> {
+    /// The strings that the options ask for.
+    pub fn strings(&self) -> Shape {
+        Shape { keys: self.options.keys, members: 1, value_bytes: self.options.value_bytes as usize }
+    }
+
+    /// A run of `command` as the options ask for it, at the last of their depths.
+    pub fn run<'a>(&self, command: Command<'a>) -> Run<'a> {
+        let Self { options, .. } = self;
+        let depth = *options.pipeline.last().expect("the option takes at least one value");
+        let (shape, length) = (self.strings(), options.length());
+        let laps = Laps { command, shape, popularity: Popularity::Uniform, length };
+        Run { laps, connections: options.connections, depth }
+    }
+}
+
+impl Run<'_> {
+    pub fn on(mut self, shape: Shape) -> Self {
+        self.laps.shape = shape;
+        self
+    }
+
+    /// For tables of few rows, which can afford it.
+    pub fn long(mut self) -> Self {
+        self.laps.length *= 4;
+        self
+    }
+
+    pub fn tally(self, server: &Server) -> Result<Tally> {
+        let Laps { command, shape, .. } = self.laps;
+        let values = if command.reach == Reach::Whole { shape.members } else { 1 };
+        let in_flight = (MAX_BYTES_IN_FLIGHT / (values * shape.value_bytes as u64)).max(1);
+        let connections = in_flight.min(self.connections.into());
+        let depth = (in_flight / connections).min(self.depth.into());
+        let connections = server.connections(connections as u16)?;
+        self.laps.run(&mut Clients { server, connections, depth, counted_cpu: server.process.cpu()? })
+    }
+
+    /// Thousands of requests per second of the server's CPU time.
+    pub fn rate(self, server: &Server) -> Result<f64> {
+        Ok(self.tally(server)?.rate())
+    }
+
+    /// As `rate`, counting the CPU time until `settle` returns.
+    pub fn rate_until(
+        self,
+        server: &Server,
+        settle: impl FnOnce(&mut Connection) -> Result<()>,
+    ) -> Result<f64> {
+        let mut tally = self.tally(server)?;
+        let before = server.process.cpu()?;
+        settle(&mut server.connect()?)?;
+        tally.cpu += server.process.cpu()?.saturating_sub(before);
+        Ok(tally.rate())
+    }
+}
+
+/// Sends `template` for each of `slots`, in order.
+pub fn send_in_order(server: &Server, template: &Template, slots: impl Iterator<Item = Slot>) -> Result<()> {
+    pipeline(&mut [server.connect()?], UNTIMED_DEPTH, slots, |batch, slot| {
+        template.fill(batch, slot.numbers())
+    })
+    .map(drop)
+}
+
+struct Clients<'a> {
+    server: &'a Server,
+    connections: Vec<Connection>,
+    depth: u64,
+    /// The server's CPU time when the last step ended. What it does between two laps belongs to the second.
+    counted_cpu: Duration,
+}
+
+impl Clients<'_> {
+    fn take_cpu(&mut self) -> Result<Duration> {
+        let now = self.server.process.cpu()?;
+        Ok(now.saturating_sub(std::mem::replace(&mut self.counted_cpu, now)))
+    }
+}
+
+impl Subject for Clients<'_> {
+    fn untimed(&mut self, template: &Template, slots: impl Iterator<Item = Slot>) -> Result<()> {
+        send_in_order(self.server, template, slots)?;
+        self.take_cpu().map(drop)
+    }
+
+    fn timed(&mut self, template: &Template, slots: &[Slot]) -> Result<Tally> {
+        let start = Instant::now();
+        let blank_replies =
+            pipeline(&mut self.connections, self.depth as usize, slots.iter(), |batch, slot| {
+                template.fill(batch, slot.numbers());
+            })?;
+        Ok(Tally {
+            requests: slots.len() as u64,
+            blank_replies,
+            elapsed: start.elapsed(),
+            cpu: self.take_cpu()?,
+        })
+    }
+
+    fn shortest_lap(&self) -> u64 {
+        self.connections.len() as u64 * self.depth
+    }
+}
