@@ -14,6 +14,15 @@ pub use families::FAMILIES;
 
 /// The template of a key.
 pub const KEY: &str = "key:############";
+pub const VALUE_SIZES: [(&str, usize); 7] = [
+    ("8 B", 8),
+    ("128 B", 128),
+    ("1 KB", 1 << 10),
+    ("4 KB", 4 << 10),
+    ("16 KB", 16 << 10),
+    ("128 KB", 128 << 10),
+    ("1 MB", 1 << 20),
+];
 /// The members in a small, a large and a huge collection.
 pub const SIZES: [u64; 3] = [10, 1000, 1_000_000];
 
@@ -28,6 +37,10 @@ pub struct Family {
 }
 
 impl Family {
+    pub fn named(name: &str) -> &'static Self {
+        FAMILIES.iter().find(|family| family.name == name).expect("the family is in the catalogue")
+    }
+
     /// The family's data with collections of `members`, if it has such. Strings go with the small collections.
     pub fn shape(&self, strings: Shape, members: u64) -> Option<Shape> {
         if self.add.starts_with("SET ") {

@@ -10,14 +10,19 @@ mod events;
 mod eviction;
 mod expiry;
 mod figure;
+mod key_counts;
 mod memory;
 mod persistence;
+mod pubsub;
+mod queues;
 mod replication;
+mod scripts;
 mod server;
 mod table;
 mod throughput;
 mod timed;
 mod traffic;
+mod valkey_benchmark;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -36,14 +41,23 @@ type Measure = fn(&Rig) -> Result<Vec<Figure>>;
 
 const SCENARIOS: &[(&str, &str, Measure)] = &[
     ("throughput", "GET and SET EX per second of server CPU", throughput::get_and_set),
+    ("commands", "Strings, keys and collections of 10", |rig| commands::each_family(rig, SIZES[0])),
+    ("large", "Collections of 1,000", |rig| commands::each_family(rig, SIZES[1])),
+    ("huge", "Collections of 1,000,000", |rig| commands::each_family(rig, SIZES[2])),
+    ("values", "Values from 8 B to 1 MB", throughput::by_value_size),
+    ("keys", "1,000 keys, the given count and ten times that", key_counts::cost_and_pauses),
+    ("popularity", "Uniform keys, Zipf's law and one hot key", commands::by_popularity),
+    ("scripts", "Scripts and transactions", scripts::scripts_and_transactions),
+    ("pubsub", "Messages to subscribers", pubsub::each_audience),
+    ("queues", "Jobs for blocked consumers", queues::each_kind),
+    ("connections", "From 1 to 1,000 connections", throughput::by_connections),
+    ("valkey-benchmark", "The tests of valkey-benchmark", valkey_benchmark::standard_tests),
+    ("io-threads", "Both cores, and each peer's better io-threads setting", throughput::with_io_threads),
     ("storm", "All keys due at once", expiry::storm),
     ("lag", "Short-lived keys among long-lived ones, by the key count", expiry::lag),
     ("bytes", "Resident bytes per key beyond key and value", memory::per_key),
     ("rest", "CPU at rest", throughput::at_rest),
     ("events", "Expiry events of short-lived keys and hash fields", events::notifications),
-    ("commands", "Strings, keys and collections of 10", |rig| commands::each_family(rig, SIZES[0])),
-    ("large", "Collections of 1,000", |rig| commands::each_family(rig, SIZES[1])),
-    ("huge", "Collections of 1,000,000", |rig| commands::each_family(rig, SIZES[2])),
     ("collections", "Resident bytes per small collection", memory::per_collection),
     ("hit-ratio", "Cache hits on a Zipf workload at equal resident memory", eviction::hit_ratio),
     ("evicting", "Writes at the memory limit", eviction::writes_at_the_limit),
@@ -77,7 +91,7 @@ struct Options {
     /// Bytes in a string value
     #[arg(long, default_value_t = 32, value_parser = value_parser!(u32).range(1..=1 << 26))]
     value_bytes: u32,
-    /// Milliseconds of server CPU in a timed run; four times as many in tables of few rows
+    /// Milliseconds of server CPU in a timed run; more in tables of few rows
     #[arg(long, default_value_t = 200, value_parser = value_parser!(u64).range(1..=600_000))]
     cpu_ms: u64,
     /// Connections in a timed run
@@ -86,7 +100,7 @@ struct Options {
     /// Pipeline depths for `throughput`; other scenarios take the last
     #[arg(long, value_delimiter = ',', default_value = "1,16,64", value_parser = value_parser!(u16).range(1..))]
     pipeline: Vec<u16>,
-    /// Only the commands' rows whose names have one of these words, such as hash,ZADD [default: all]
+    /// In tables of rates, only the rows that have one of these words, such as hash,ZADD,20M [default: all]
     #[arg(long, value_delimiter = ',')]
     only: Vec<String>,
     /// A further setting for Ebbtide
@@ -105,6 +119,10 @@ impl Options {
         Duration::from_millis(self.cpu_ms)
     }
 
+    fn depth(&self) -> u16 {
+        *self.pipeline.last().expect("the option takes at least one value")
+    }
+
     fn wants(&self, row: &str) -> bool {
         let named = |word: &str| self.only.iter().any(|chosen| chosen.eq_ignore_ascii_case(word));
         self.only.is_empty() || row.split([' ', ':', ',']).any(named)
@@ -120,6 +138,7 @@ fn main() -> Result<ExitCode> {
     if !options.bench && options.scenarios.is_empty() {
         return Ok(ExitCode::SUCCESS);
     }
+    server::allow_all_descriptors()?;
     let cores = Cores::choose()?;
     let rigs = options.servers.iter().map(|&program| Rig::new(program, &options, cores));
     let rigs = rigs.collect::<Result<Vec<_>>>()?;

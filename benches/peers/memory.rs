@@ -5,10 +5,10 @@ use std::thread;
 use anyhow::Result;
 
 use crate::catalogue::{FAMILIES, SIZES, Shape};
-use crate::commands;
 use crate::figure::{Figure, Target};
 use crate::server::{Program, Rig, Server};
 use crate::throughput::SETTLING;
+use crate::timed;
 use crate::traffic::KEY_BYTES;
 
 fn growth(rig: &Rig, load: impl FnOnce(&Server) -> Result<()>) -> Result<f64> {
@@ -31,7 +31,7 @@ pub fn per_collection(rig: &Rig) -> Result<Vec<Figure>> {
     let families = FAMILIES.iter().filter(|family| small.contains(&family.name));
     let shape = Shape { keys: rig.options.keys / SIZES[0], members: SIZES[0], ..rig.strings() };
     let figures = families.map(|family| {
-        let bytes = growth(rig, |server| commands::load(server, family, shape))?;
+        let bytes = growth(rig, |server| timed::load(server, family, shape))?;
         let name = format!("{} of {} (bytes)", family.name, shape.members);
         Ok(Figure::cost(name, bytes, Target::TimesPeer(1.0, Program::Valkey)))
     });

@@ -14,6 +14,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 use ebbtide::measure::client::Connection;
 use ebbtide::measure::usage::Process;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use tempfile::TempDir;
 
@@ -51,6 +52,17 @@ fn pin(cores: &[usize]) -> Result<()> {
     Ok(sched_setaffinity(None, &set)?)
 }
 
+pub fn peers_folder() -> Result<PathBuf> {
+    let folder = env::var_os("EBBTIDE_PEERS").map(PathBuf::from);
+    folder.context("set EBBTIDE_PEERS to a folder that holds redis/bin and valkey/bin")
+}
+
+/// Lets this process, and the servers that it starts, have as many connections as the system allows.
+pub fn allow_all_descriptors() -> Result<()> {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    Ok(setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?)
+}
+
 /// Polls until `done` holds.
 pub fn wait_until(what: &str, mut done: impl FnMut() -> Result<bool>) -> Result<()> {
     let start = Instant::now();
@@ -71,12 +83,10 @@ pub struct Rig<'a> {
 
 impl<'a> Rig<'a> {
     pub fn new(program: Program, options: &'a Options, cores: Cores) -> Result<Self> {
-        let peers = env::var_os("EBBTIDE_PEERS").map(PathBuf::from);
-        let peers = peers.context("set EBBTIDE_PEERS to a folder that holds redis/bin and valkey/bin");
         let path = match program {
             Program::Ebbtide => options.ebbtide.clone(),
-            Program::Redis => peers?.join("redis/bin/redis-server"),
-            Program::Valkey => peers?.join("valkey/bin/valkey-server"),
+            Program::Redis => peers_folder()?.join("redis/bin/redis-server"),
+            Program::Valkey => peers_folder()?.join("valkey/bin/valkey-server"),
         };
         Ok(Self { program, options, cores, path })
     }

@@ -8,7 +8,8 @@ use ebbtide::measure::keys::Popularity;
 use ebbtide::measure::load::{Template, pipeline};
 
 use crate::catalogue::laps::{Laps, Subject, Tally};
-use crate::catalogue::{Command, Reach, Shape, Slot, command};
+use crate::catalogue::{Command, Family, Reach, Shape, Slot, command};
+use crate::figure::{Figure, Target};
 use crate::server::{Rig, Server};
 
 pub const GET: Command = command("GET", "GET $k");
@@ -17,7 +18,8 @@ pub const SET_EX: Command = command("SET EX", "SET $k $v EX 3600");
 /// Pipelines get shallower, and then connections fewer, to keep the values in flight within this.
 const MAX_BYTES_IN_FLIGHT: u64 = 16 << 20;
 /// Untimed requests go over one connection, which keeps them in order.
-const UNTIMED_DEPTH: usize = 1024;
+const UNTIMED_BATCH_BYTES: usize = 64 * 1024;
+const CPU_READING_INTERVAL: Duration = Duration::from_millis(20);
 
 /// A command, and how it is sent.
 #[derive(Clone, Copy)]
@@ -25,6 +27,23 @@ pub struct Run<'a> {
     pub laps: Laps<'a>,
     pub connections: u16,
     pub depth: u16,
+}
+
+/// A run, as a table shows it.
+pub struct Row<'a> {
+    pub name: String,
+    pub run: Run<'a>,
+    pub target: Target,
+}
+
+impl<'a> Row<'a> {
+    pub fn floor(name: String, run: Run<'a>) -> Self {
+        Self { name, run, target: Target::Floor }
+    }
+
+    pub fn measure(self, server: &Server) -> Result<Figure> {
+        Ok(Figure::gain(self.name, self.run.rate(server)?, self.target))
+    }
 }
 
 impl Rig<'_> {
@@ -36,10 +55,48 @@ impl Rig<'_> {
     /// A run of `command` as the options ask for it, at the last of their depths.
     pub fn run<'a>(&self, command: Command<'a>) -> Run<'a> {
         let Self { options, .. } = self;
-        let depth = *options.pipeline.last().expect("the option takes at least one value");
         let (shape, length) = (self.strings(), options.length());
         let laps = Laps { command, shape, popularity: Popularity::Uniform, length };
-        Run { laps, connections: options.connections, depth }
+        Run { laps, connections: options.connections, depth: options.depth() }
+    }
+
+    /// Starts a server that holds a family's data.
+    pub fn start_holding(&self, family: &Family, shape: Shape) -> Result<Server> {
+        let server = self.start("")?;
+        load(&server, family, shape)?;
+        if family.hashed {
+            // This makes the peers finish rehashing, which would otherwise slow their first rows.
+            load(&server, family, shape)?;
+        }
+        Ok(server)
+    }
+
+    /// Measures the rows that the options ask for, on a server that is started only if there are any.
+    pub fn rates<'a>(
+        &self,
+        start: impl FnOnce() -> Result<Server>,
+        rows: impl IntoIterator<Item = Row<'a>>,
+    ) -> Result<Vec<Figure>> {
+        let mut rows = rows.into_iter().filter(|row| self.options.wants(&row.name)).peekable();
+        if rows.peek().is_none() {
+            return Ok(Vec::new());
+        }
+        let server = start()?;
+        rows.map(|row| row.measure(&server)).collect()
+    }
+
+    /// Repeats `step`, which says how much it did, and returns thousands of that per second of server CPU.
+    pub fn rate_of_steps(&self, server: &Server, mut step: impl FnMut() -> Result<u64>) -> Result<f64> {
+        step()?;
+        let (before, mut tally) = (server.process.cpu()?, Tally::default());
+        while tally.cpu < 2 * self.options.length() {
+            let start = Instant::now();
+            while start.elapsed() < CPU_READING_INTERVAL {
+                tally.requests += step()?;
+            }
+            tally.cpu = server.process.cpu()?.saturating_sub(before);
+        }
+        Ok(tally.rate())
     }
 }
 
@@ -84,12 +141,15 @@ impl Run<'_> {
     }
 }
 
+pub fn load(server: &Server, family: &Family, shape: Shape) -> Result<()> {
+    send_in_order(server, &shape.template(family.add), shape.slots())
+}
+
 /// Sends `template` for each of `slots`, in order.
-pub fn send_in_order(server: &Server, template: &Template, slots: impl Iterator<Item = Slot>) -> Result<()> {
-    pipeline(&mut [server.connect()?], UNTIMED_DEPTH, slots, |batch, slot| {
-        template.fill(batch, slot.numbers())
-    })
-    .map(drop)
+fn send_in_order(server: &Server, template: &Template, slots: impl Iterator<Item = Slot>) -> Result<()> {
+    let depth = UNTIMED_BATCH_BYTES.div_ceil(template.bytes());
+    pipeline(&mut [server.connect()?], depth, slots, |batch, slot| template.fill(batch, slot.numbers()))
+        .map(drop)
 }
 
 struct Clients<'a> {

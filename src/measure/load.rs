@@ -26,6 +26,11 @@ impl Template {
         Self { holes: holes(&encoded.bytes), encoded }
     }
 
+    /// The length of the encoded requests.
+    pub fn bytes(&self) -> usize {
+        self.encoded.bytes.len()
+    }
+
     /// Appends the requests to `batch`, with what `number` gives for each hole's mark.
     pub fn fill(&self, batch: &mut Batch, mut number: impl FnMut(u8) -> u64) {
         let start = batch.bytes.len();
