@@ -22,7 +22,7 @@ impl Files {
     ) -> Result<Files, BuildError> {
         disk.create_folder(&storage.folder).map_err(StorageError::io(&storage.folder))?;
         let persistence = Persistence::start(engine, disk, storage)?;
-        persistence.recover()?;
+        persistence.recover(|_, _| {})?;
         Ok(Files(persistence))
     }
 

@@ -3,6 +3,11 @@
 use std::ops::Range;
 
 use super::DbIndex;
+use super::locks::Held;
+use super::shard::Shard;
+
+/// Orders the transactions that share a shard. The journal gives it, and the shards keep the last.
+pub(crate) type Stamp = u64;
 
 /// Where effects go while [`super::Modes::JOURNALED`] is on.
 pub(crate) trait Journal: Send + Sync {
@@ -10,7 +15,8 @@ pub(crate) trait Journal: Send + Sync {
     fn encode(&self, out: &mut Vec<u8>, args: &[&[u8]]);
 
     /// Called under the transaction's locks, so transactions that share a key arrive in their order.
-    fn commit(&self, effects: &Effects);
+    /// `after` is the latest stamp of its shards, or `None` for exclusive work. Returns its own.
+    fn commit(&self, effects: &Effects, after: Option<Stamp>) -> Stamp;
 }
 
 struct Record {
@@ -45,6 +51,15 @@ impl Effects {
         let start = self.bytes.len();
         journal.encode(&mut self.bytes, args);
         self.records.push(Record { db, bytes: start..self.bytes.len(), provisional });
+    }
+
+    /// Hands them to the journal, and leaves their stamp in the shards.
+    #[inline]
+    pub(super) fn commit(&self, journal: &dyn Journal, held: &mut Held<Shard>) {
+        let mut latest = 0;
+        held.for_each(|shard| latest = latest.max(shard.ledger.stamp));
+        let stamp = journal.commit(self, (!held.is_exclusive()).then_some(latest));
+        held.for_each(|shard| shard.ledger.stamp = stamp.max(shard.ledger.stamp));
     }
 
     pub(super) fn void_provisional(&mut self) {

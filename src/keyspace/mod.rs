@@ -38,7 +38,7 @@ pub(crate) use feed::Route;
 pub use feed::{ExpiryFeed, FeedStats};
 #[cfg(feature = "server")]
 pub(crate) use hash_slot::{HASH_SLOTS, hash_slot};
-pub(crate) use journal::{Effects, Journal};
+pub(crate) use journal::{Effects, Journal, Stamp};
 pub(crate) use key::{Key, KeyHasher, MAX_SHARDS};
 pub(crate) use locks::{Claim, Patience};
 pub(crate) use memory::evict::Room;

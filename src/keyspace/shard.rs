@@ -1,7 +1,7 @@
 //! What one lock guards: a part of every database, and its counters.
 
 use super::table::Table;
-use super::{DbIndex, Deadline, Engine, ExpiryStats};
+use super::{DbIndex, Deadline, Engine, ExpiryStats, Stamp};
 
 /// Memory is reported in steps of this, so that threads seldom write the one shared counter.
 pub(super) const REPORT_STEP_BYTES: usize = 4 << 10;
@@ -22,6 +22,8 @@ pub(super) struct Ledger {
     /// The bound that the coordinator knows of; never later than any table's.
     published_due: Deadline,
     pub(super) misses: u64,
+    /// Of the last transaction that was journaled with this shard held.
+    pub(super) stamp: Stamp,
     pub(super) index: usize,
     pub(super) evicted: u64,
     /// `changes` when there was last nothing to tidy.
@@ -38,6 +40,7 @@ impl Shard {
             changes: 0,
             published_due: Deadline::NEVER,
             misses: 0,
+            stamp: 0,
             index,
             evicted: 0,
             part_filled_pages: 0,

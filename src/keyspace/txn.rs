@@ -189,7 +189,6 @@ impl<'e> Txn<'e> {
     }
 
     /// Whether it has logged anything so far.
-    #[cfg(feature = "server")]
     pub(crate) fn has_effects(&self) -> bool {
         self.scope.aftermath.as_ref().is_some_and(|aftermath| aftermath.effects.commands().len() > 0)
     }
@@ -217,9 +216,14 @@ impl<'e> Txn<'e> {
         self.held.rest();
     }
 
+    /// What it has logged need not be replayed as one.
+    pub(crate) fn set_independent(&mut self) {
+        self.scope.aftermath.iter_mut().for_each(|aftermath| aftermath.effects.independent = true);
+    }
+
     /// Ends background work, giving the shard to whoever waits for it.
     pub(super) fn end_slice(mut self) {
-        self.scope.aftermath.iter_mut().for_each(|aftermath| aftermath.effects.independent = true);
+        self.set_independent();
         self.finish(Held::release_fairly);
     }
 
@@ -229,7 +233,7 @@ impl<'e> Txn<'e> {
         let Some(mut aftermath) = self.scope.aftermath.take() else { return release(&mut self.held) };
         let engine = self.scope.engine;
         if let Some(journal) = engine.journal.get().filter(|_| aftermath.effects.commands().len() > 0) {
-            journal.commit(&aftermath.effects);
+            aftermath.effects.commit(&**journal, &mut self.held);
         }
         let listener = engine.listener.as_ref().filter(|_| !aftermath.expired.is_empty());
         listener.inspect(|listener| listener.enqueue(&mut aftermath.expired));

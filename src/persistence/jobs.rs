@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
 
-use super::disk::{FolderLock, Replacement};
-use super::{Dead, Result, Snapshot, Storage, StorageError, Store};
-use crate::keyspace::{Claim, Txn, UnixMs};
+use super::disk::FolderLock;
+use super::saving::Begun;
+use super::{Result, Snapshot, Storage, StorageError, Store};
+use crate::keyspace::UnixMs;
 
 /// How often the log's growth is looked at, and the save points.
 const LOG_TICK: Duration = Duration::from_millis(100);
@@ -32,11 +33,11 @@ pub(crate) struct Job {
 }
 
 impl Job {
-    fn start(&mut self) {
+    pub(super) fn start(&mut self) {
         (self.is_scheduled, self.started) = (false, Some(Instant::now()));
     }
 
-    fn end(&mut self, what: &str, outcome: &Result) {
+    pub(super) fn end(&mut self, what: &str, outcome: &Result) {
         self.ended += 1;
         self.last_duration = self.started.take().map(|started| started.elapsed());
         self.last_error = outcome.clone().err();
@@ -55,7 +56,7 @@ impl Job {
         }
     }
 
-    fn outcome(&self) -> Result {
+    pub(super) fn outcome(&self) -> Result {
         self.last_error.clone().map_or(Ok(()), Err)
     }
 
@@ -71,7 +72,7 @@ pub(super) struct State {
     pub(super) is_open: bool,
     pub(super) stopping: bool,
     /// Begun by another thread, for ours to write.
-    handed_over: Option<Snapshot>,
+    pub(super) handed_over: Option<Snapshot>,
     pub(super) save: Job,
     pub(super) rewrite: Job,
     pub(super) saved_at: UnixMs,
@@ -109,16 +110,6 @@ impl State {
     }
 }
 
-/// The answer to a request for a snapshot.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Begun {
-    /// Its instant is the request's. It is the save with this number.
-    Now(u64),
-    AlreadySaving,
-    /// A rewrite or a full sync is in the way.
-    Busy,
-}
-
 enum Task {
     Save(Snapshot),
     Rewrite,
@@ -126,56 +117,6 @@ enum Task {
 }
 
 impl Store {
-    /// In an exclusive transaction that has changed nothing.
-    pub(crate) fn begin_save(&self, txn: &mut Txn) -> Begun {
-        // They may want the state.
-        txn.wait_out_others();
-        self.update(|state| {
-            if state.save.started.is_some() {
-                return Begun::AlreadySaving;
-            }
-            let is_free = state.is_open && !state.is_busy();
-            let Some(snapshot) = is_free.then(|| Snapshot::begin(&self.engine, txn, self.dead())).flatten()
-            else {
-                return Begun::Busy;
-            };
-            state.handed_over = Some(snapshot);
-            state.save.start();
-            Begun::Now(state.save.ended + 1)
-        })
-    }
-
-    /// `None` while it is being written.
-    #[cfg(feature = "server")]
-    pub(crate) fn outcome_of_save(&self, number: u64) -> Option<Result> {
-        let save = &self.state.lock().save;
-        (save.ended >= number).then(|| save.outcome())
-    }
-
-    /// Takes a snapshot as soon as one can be, and waits until it is on disk.
-    pub(crate) fn save(&self) -> Result {
-        let number = loop {
-            if let Begun::Now(number) = self.begin_save(&mut self.engine.lock(&Claim::exclusive())) {
-                break number;
-            }
-            std::thread::sleep(BUSY_WAIT);
-        };
-        let mut state = self.state.lock();
-        self.changed.wait_while(&mut state, |state| state.save.ended < number);
-        state.save.outcome()
-    }
-
-    /// Syncs the log, or without one takes a snapshot.
-    pub(crate) fn make_durable(&self) -> Result {
-        let settings = self.settings();
-        if !settings.append_only {
-            return self.save();
-        }
-        let synced = self.appender.sync();
-        let lost = self.appender.failure().map(|cause| std::io::Error::new(cause.kind(), cause));
-        lost.map_or(synced, Err).map_err(StorageError::io(&settings.log_folder()))
-    }
-
     /// The body of its thread.
     pub(super) fn run_jobs(&self) {
         while let Some(task) = self.next_task() {
@@ -251,91 +192,12 @@ impl Store {
         })
     }
 
-    /// Ends a save that has been started.
-    pub(super) fn write_snapshot(&self, snapshot: Snapshot) -> Result {
-        let (settings, changes) = (self.settings(), snapshot.changes());
-        let outcome = self.claim_folder().and_then(|()| {
-            let file = Replacement::begin(&*self.disk, &settings.folder, &settings.snapshot_name);
-            let written = file.and_then(|mut file| {
-                snapshot.write(&mut file, settings.format, &self.saving).and_then(|()| file.commit())
-            });
-            written.map(drop).map_err(StorageError::io(&settings.snapshot_path()))
-        });
-        self.update(|state| {
-            state.save.end("The snapshot", &outcome);
-            if outcome.is_ok() {
-                (state.saved_at, state.saved_changes) = (self.engine.now(), changes);
-            }
-        });
-        outcome
-    }
-
-    /// Ends a rewrite that has been started.
-    fn finish_rewrite(&self) -> Result {
-        let outcome = self.claim_folder().and_then(|()| self.rewrite());
-        if let Err(error) = &outcome
-            && !error.is_cancellation()
-            && self.lacks_log(&self.state.lock())
-        {
-            self.appender.fail(std::io::Error::other(error.clone()));
-        }
-        self.update(|state| state.rewrite.end("The rewritten log", &outcome));
-        outcome
-    }
-
-    /// For a thread that has the store to itself.
-    pub(super) fn rewrite_if_lacking(&self) -> Result {
-        let is_lacking = self.update(|state| self.lacks_log(state).then(|| state.rewrite.start()));
-        is_lacking.map_or(Ok(()), |()| self.finish_rewrite())
-    }
-
     fn stop_log(&self) {
         let _ = self.appender.sync();
         if let Some(mut txn) = self.exclusive() {
             self.appender.detach(&mut txn);
             self.appender.forget_failure();
         } else {
-            std::thread::sleep(BUSY_WAIT);
-        }
-    }
-
-    /// Puts everything on disk, with a snapshot if `save` says so or else if there are save points. Nothing
-    /// can change until the result is dropped. After a failure the store carries on as before.
-    pub(crate) fn close(&self, save: Option<bool>) -> Result<Option<Txn<'_>>> {
-        let (was_open, settings) =
-            self.update(|state| (std::mem::take(&mut state.is_open), Arc::clone(&state.settings)));
-        let save = save.unwrap_or(!settings.save_points.is_empty());
-        if was_open {
-            self.cancel_jobs();
-        }
-        if !was_open || !save && !settings.append_only {
-            return Ok(None);
-        }
-        let closed = self.rewrite_if_lacking().and_then(|()| {
-            let mut txn = self.engine.lock(&Claim::exclusive());
-            txn.wait_out_others();
-            self.appender.sync().map_err(StorageError::io(&settings.log_folder()))?;
-            if save { self.save_at_once(&mut txn, self.dead()) } else { Ok(()) }.map(|()| Some(txn))
-        });
-        self.update(|state| state.is_open = closed.is_err());
-        closed
-    }
-
-    fn cancel_jobs(&self) {
-        while self.state.lock().is_busy() {
-            self.engine.cancel_capture();
-            std::thread::sleep(BUSY_WAIT);
-        }
-    }
-
-    /// Writes a snapshot on this thread, in place of any that is under way. No job may start meanwhile.
-    pub(super) fn save_at_once(&self, txn: &mut Txn, dead: Dead) -> Result {
-        loop {
-            if let Some(snapshot) = Snapshot::begin(&self.engine, txn, dead) {
-                self.update(|state| state.save.start());
-                return self.write_snapshot(snapshot);
-            }
-            self.engine.cancel_capture();
             std::thread::sleep(BUSY_WAIT);
         }
     }

@@ -7,6 +7,7 @@
 //! waits for the keyspace only briefly, and the state is never held over I/O on a data file.
 
 mod appender;
+mod bookmark;
 mod disk;
 mod error;
 mod jobs;
@@ -14,9 +15,11 @@ mod log;
 #[cfg(test)]
 mod lossy_disk;
 mod manifest;
+mod playback;
 mod recover;
 mod replay;
 mod rewrite;
+mod saving;
 mod settings;
 mod snapshot;
 #[cfg(feature = "server")]
@@ -36,18 +39,23 @@ use appender::Appender;
 pub(crate) use appender::Turn;
 #[cfg(feature = "server")]
 pub(crate) use appender::{Durability, Receipt};
+pub(crate) use bookmark::Bookmark;
+#[cfg(feature = "server")]
+pub(crate) use bookmark::ID_BYTES;
 pub(crate) use disk::{Disk, RealDisk};
 pub use error::StorageError;
-#[cfg(feature = "server")]
-pub(crate) use jobs::Begun;
 use jobs::State;
 pub(crate) use log::Log;
 #[cfg(feature = "server")]
 pub(crate) use log::{Follower, Position};
 #[cfg(feature = "server")]
+pub(crate) use playback::{Origin, Player};
+#[cfg(feature = "server")]
+pub(crate) use saving::Begun;
+#[cfg(feature = "server")]
 pub use settings::SavePoint;
 pub use settings::{AppendFsync, Storage};
-pub(crate) use snapshot::{Dead, Loaded, Progress, Snapshot, load};
+pub(crate) use snapshot::{Dead, Dropped, Loaded, Progress, Snapshot, load};
 
 type Result<T = (), E = StorageError> = std::result::Result<T, E>;
 
@@ -121,7 +129,7 @@ impl Drop for Persistence {
 
 impl Store {
     #[cfg(feature = "server")]
-    pub(crate) fn log(&self) -> &Log {
+    pub(crate) fn log(&self) -> &Arc<Log> {
         &self.appender.log
     }
 

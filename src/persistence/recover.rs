@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use super::disk::{self, Readable};
 use super::manifest::Manifest;
-use super::replay::{Torn, replay};
-use super::{Dead, Loaded, Result, Storage, StorageError, Store, load};
+use super::replay::{Ending, Torn, replay};
+use super::{Bookmark, Dead, Dropped, Loaded, Result, Storage, StorageError, Store, load};
 use crate::keyspace::{Claim, Modes, Txn};
 
 /// Enough to tell a snapshot from commands.
@@ -32,10 +32,19 @@ impl Read for Reporting<'_> {
     }
 }
 
+struct Replayed {
+    /// Of all the files, less any torn tail.
+    bytes: u64,
+    bookmark: Option<Bookmark>,
+}
+
 impl Store {
     /// Fills the keyspace from the folder, and starts the log if it is wanted. After a failure the keyspace
     /// must not be used.
-    pub(crate) fn recover(&self) -> Result {
+    ///
+    /// If the files say where their data stands in a replication stream, `resume` is told so before anything
+    /// can expire. The data then lacks just the keys that it is given.
+    pub(crate) fn recover(&self, resume: impl FnOnce(Bookmark, Dropped)) -> Result {
         let settings = self.settings();
         self.engine.switch(Modes::LOADING, true);
         if settings.is_automatic() || self.open(&settings.snapshot_path())?.is_some() {
@@ -46,11 +55,15 @@ impl Store {
             let file = manifest.display();
             tracing::warn!(%file, "There is a log, which is not loaded since appendonly is off");
         }
-        let had_log = settings.append_only && self.recover_log(&settings)?;
-        if !had_log && let Some(loaded) = self.load_snapshot_file(&settings, self.dead())? {
-            self.install(&mut self.engine.lock(&Claim::exclusive()), loaded);
-        }
+        let replayed = if settings.append_only { self.recover_log(&settings)? } else { None };
+        let (bookmark, dropped) = match replayed {
+            Some(replayed) => (replayed.bookmark, Dropped::new()),
+            None => self.recover_snapshot(&settings)?,
+        };
         self.rewrite_if_lacking()?;
+        if let Some(bookmark) = bookmark.filter(|bookmark| bookmark.db < self.engine.databases()) {
+            resume(bookmark, dropped);
+        }
         let changes = self.engine.changes();
         self.update(|state| (state.saved_changes, state.is_open) = (changes, true));
         self.engine.switch(Modes::LOADING, false);
@@ -81,13 +94,25 @@ impl Store {
         self.update(|state| state.loaded_keys = (loaded.keys, loaded.dropped_keys));
     }
 
-    /// Returns whether there was a log.
-    fn recover_log(&self, settings: &Storage) -> Result<bool> {
+    fn recover_snapshot(&self, settings: &Storage) -> Result<(Option<Bookmark>, Dropped)> {
+        let Some(mut loaded) = self.load_snapshot_file(settings, self.dead())? else {
+            return Ok(Default::default());
+        };
+        let dropped = std::mem::take(&mut loaded.dropped);
+        let bookmark =
+            Bookmark::from_notes(&loaded.notes).filter(|_| dropped.len() as u64 == loaded.dropped_keys);
+        self.install(&mut self.engine.lock(&Claim::exclusive()), loaded);
+        Ok((bookmark, dropped))
+    }
+
+    /// `None` if there is no log.
+    fn recover_log(&self, settings: &Storage) -> Result<Option<Replayed>> {
         let folder = settings.log_folder();
         if let Some(manifest) = self.read_manifest(settings)? {
-            let bytes = self.replay_files(settings, manifest.parts().map(|part| folder.join(&part.name)))?;
-            self.resume(settings, manifest, bytes).map_err(StorageError::io(&folder))?;
-            return Ok(true);
+            let replayed =
+                self.replay_files(settings, manifest.parts().map(|part| folder.join(&part.name)))?;
+            self.resume(settings, manifest, replayed.bytes).map_err(StorageError::io(&folder))?;
+            return Ok(Some(replayed));
         }
         let has_parts =
             self.disk.names_in(&folder).unwrap_or_default().iter().any(|name| settings.names_a_part(name));
@@ -101,15 +126,10 @@ impl Store {
         }
         // Before version 7, Redis kept the log as one file beside the snapshot.
         let single_file = settings.folder.join(&settings.log_stem);
-        let exists = self.open(&single_file)?.is_some();
-        if exists {
-            self.replay_files(settings, [single_file].into_iter())?;
-        }
-        Ok(exists)
+        self.open(&single_file)?.map(|_| self.replay_files(settings, [single_file].into_iter())).transpose()
     }
 
-    /// Returns the size of the files, less any torn tail.
-    fn replay_files(&self, settings: &Storage, paths: impl Iterator<Item = PathBuf>) -> Result<u64> {
+    fn replay_files(&self, settings: &Storage, paths: impl Iterator<Item = PathBuf>) -> Result<Replayed> {
         let open =
             |path: &Path| self.open(path)?.ok_or_else(|| StorageError::io(path)(ErrorKind::NotFound.into()));
         let files = paths.map(|path| Ok((open(&path)?.len, path))).collect::<Result<Vec<_>>>()?;
@@ -118,9 +138,14 @@ impl Store {
         // An increment is listed a moment before it is used, so an empty one may follow the one that was cut
         // short.
         let last = files.iter().rposition(|&(len, _)| len > 0);
+        let mut bookmark = None;
         for (index, (len, path)) in files.iter().enumerate() {
             tracing::info!(file = %path.display(), bytes = len, "Loading");
-            let Some(torn) = self.replay_file(path, open(path)?, index == 0)? else { continue };
+            let ending = self.replay_file(path, open(path)?, index == 0)?;
+            if Some(index) == last {
+                bookmark = ending.bookmark;
+            }
+            let Some(torn) = ending.torn else { continue };
             let refusal = match Some(index) == last {
                 true if settings.cuts_torn_tail => {
                     total_bytes -= torn.bytes.len() as u64;
@@ -132,10 +157,10 @@ impl Store {
             };
             return Err(StorageError::unloadable(path, torn.offset, refusal));
         }
-        Ok(total_bytes)
+        Ok(Replayed { bytes: total_bytes, bookmark })
     }
 
-    fn replay_file(&self, path: &Path, file: Readable, may_hold_snapshot: bool) -> Result<Option<Torn>> {
+    fn replay_file(&self, path: &Path, file: Readable, may_hold_snapshot: bool) -> Result<Ending> {
         let (mut input, mut start, mut offset) = (self.reporting(file), Vec::new(), 0);
         input.by_ref().take(SIGNATURE_BYTES).read_to_end(&mut start).map_err(StorageError::io(path))?;
         if may_hold_snapshot && matches!(&start[..], b"REDIS" | b"VALKE") {

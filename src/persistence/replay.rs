@@ -1,23 +1,18 @@
-//! Running the commands of an append-only file.
-//!
-//! Nothing expires meanwhile: the log itself says when a key went. A transaction runs only once its EXEC has
-//! been read.
+//! Running the commands of an append-only file, and finding how it ends.
 
 use std::io::Read;
-use std::ops::Range;
 use std::path::Path;
 
-use memchr::{memchr, memmem};
+use memchr::memmem;
 
-use super::{Progress, Result, StorageError};
-use crate::command::{Call, DATA_COMMANDS, Keyed, Refusal, is};
-use crate::keyspace::{Claim, DbIndex, Engine, Txn};
-use crate::resp::{Limits, Parsed, Parser, Reply};
-use crate::text::parse_u64;
+use super::playback::{Flaw, Origin, Player, is_bare};
+use super::{Bookmark, Progress, Result, StorageError};
+use crate::command::{DATA_COMMANDS, Refusal, is};
+use crate::keyspace::{DbIndex, Engine, Txn};
+use crate::resp::{Limits, Parsed, Parser};
 
-const READ_BYTES: usize = 1 << 20;
-/// They change no key. A transaction's messages are logged for replicas, and Redis 6 logs the others.
-const HARMLESS: [&str; 4] = ["publish", "spublish", "script", "ping"];
+/// Small enough to be still in the core's cache when it is parsed.
+const READ_BYTES: usize = 256 << 10;
 
 /// What follows a file's last whole transaction.
 pub(super) struct Torn {
@@ -25,108 +20,55 @@ pub(super) struct Torn {
     pub(super) bytes: Vec<u8>,
 }
 
-/// Where a fault is in the bytes at hand, and what it is.
-type Flaw = (usize, String);
-
-/// The commands of the whole transactions in some bytes.
-#[derive(Default)]
-struct Script<'a> {
-    args: Vec<&'a [u8]>,
-    /// Where each begins, and its part of `args`.
-    commands: Vec<(usize, Range<usize>)>,
-    /// Where the last whole transaction ends.
-    end: usize,
-    /// Where the last whole command ends.
-    parsed: usize,
+pub(super) struct Ending {
+    pub(super) torn: Option<Torn>,
+    /// If one follows the last command.
+    pub(super) bookmark: Option<Bookmark>,
 }
 
-impl<'a> Script<'a> {
-    fn parse(bytes: &'a [u8]) -> Result<Script<'a>, Flaw> {
-        // How many commands precede the MULTI that is open.
-        let (mut script, mut open) = (Script::default(), None);
-        while let Some(len) =
-            script.parse_one(&bytes[script.parsed..], &mut open).map_err(|flaw| (script.parsed, flaw))?
-        {
-            script.parsed += len;
-            if open.is_none() {
-                script.end = script.parsed;
-            }
-        }
-        script.commands.truncate(open.unwrap_or(usize::MAX));
-        Ok(script)
+#[derive(Default)]
+struct LogFile {
+    bookmark: Option<Bookmark>,
+}
+
+impl Origin for LogFile {
+    const ASIDES: &'static [u8] = b"#";
+
+    #[inline]
+    fn begin(&mut self, _: &mut Txn) -> Result<(), String> {
+        Ok(())
     }
 
-    /// Returns its length, if it is whole.
-    fn parse_one(&mut self, rest: &'a [u8], open: &mut Option<usize>) -> Result<Option<usize>, String> {
-        match rest.first() {
-            None | Some(b'*') => {}
-            Some(b'#') => return Ok(memchr(b'\n', rest).map(|end| end + 1)),
-            Some(_) => return Err("it holds something other than a command".into()),
-        }
-        let first = self.args.len();
-        let parsed = Parser::default().parse(rest, Limits::NONE, &mut self.args);
-        let Parsed::Array(len) = parsed.map_err(|error| format!("it holds a malformed command ({error})"))?
-        else {
-            return Ok(None);
-        };
-        match (&self.args[first..], *open) {
-            ([name], None) if is(name, "multi") => *open = Some(self.commands.len()),
-            ([name], Some(_)) if is(name, "exec") => *open = None,
-            _ => self.commands.push((self.parsed, first..self.args.len())),
-        }
-        Ok(Some(len))
+    /// A transaction's messages are logged for replicas.
+    fn run_other(&mut self, args: &[&[u8]]) -> bool {
+        is(args[0], "publish") || is(args[0], "spublish")
+    }
+
+    fn failed(&mut self, name: &[u8], refusal: Option<Refusal>) -> Result<(), String> {
+        let name = Refusal::echo(name).escape_debug().to_string();
+        Err(match refusal {
+            Some(refusal) => format!("the command '{name}' fails: {}", refusal.text().escape_debug()),
+            None => format!("it holds the command '{name}', which Ebbtide does not support in this form"),
+        })
+    }
+
+    #[inline]
+    fn end(&mut self, unit: &[u8], _: DbIndex) {
+        self.bookmark = Bookmark::from_annotation(unit);
     }
 }
 
 /// Whether an unfinished command ends in a whole one, as when a damaged length has swallowed the rest of the
 /// file.
 fn swallows_a_command(unfinished: &[u8]) -> bool {
+    let annotation = memmem::rfind(unfinished, b"\r\n#").map(|start| &unfinished[start + 2..]);
+    if annotation.and_then(Bookmark::from_annotation).is_some() {
+        return true;
+    }
     let Some(start) = memmem::rfind(unfinished, b"\r\n*") else { return false };
     let (last, mut args) = (&unfinished[start + 2..], Vec::new());
     Parser::default().parse(last, Limits::NONE, &mut args) == Ok(Parsed::Array(last.len()))
-        && (DATA_COMMANDS.resolve(&args).is_some() || matches!(args[..], [name] if is(name, "exec")))
-}
-
-struct Replayer<'e> {
-    engine: &'e Engine,
-    db: DbIndex,
-    reply: Reply,
-}
-
-impl Replayer<'_> {
-    fn run(&mut self, script: &Script) -> Result<(), Flaw> {
-        let mut txn = self.engine.lock(&Claim::exclusive());
-        txn.set_replaying();
-        script.commands.iter().try_for_each(|(offset, args)| {
-            self.run_one(&mut txn, &script.args[args.clone()]).map_err(|flaw| (*offset, flaw))
-        })
-    }
-
-    fn run_one(&mut self, txn: &mut Txn, args: &[&[u8]]) -> Result<(), String> {
-        let name = || Refusal::echo(args.first().copied().unwrap_or_default()).escape_debug().to_string();
-        match (DATA_COMMANDS.resolve(args), args) {
-            (Some(row), _) => {
-                self.reply.clear();
-                let outcome = Call::new(txn, self.db, Keyed::unhashed(&row.spec, args))
-                    .run(row.action, &mut self.reply);
-                outcome.map_err(|refusal| {
-                    format!("the command '{}' fails: {}", name(), refusal.text().escape_debug())
-                })
-            }
-            (None, [select, db]) if is(select, "select") => {
-                let db = parse_u64(db).and_then(|db| self.engine.database(db.try_into().ok()?).ok());
-                self.db = db.ok_or(format!(
-                    "it selects a database beyond `databases`, which is {}",
-                    self.engine.databases()
-                ))?;
-                Ok(())
-            }
-            (None, [command, ..]) if HARMLESS.iter().any(|harmless| is(command, harmless)) => Ok(()),
-            (None, _) => {
-                Err(format!("it holds the command '{}', which Ebbtide does not support in this form", name()))
-            }
-        }
-    }
+        && (DATA_COMMANDS.resolve(&args).is_some() || is_bare(&args, "exec"))
 }
 
 /// Runs every whole transaction in `input`, which begins at `offset` in the file at `path`.
@@ -136,27 +78,32 @@ pub(super) fn replay(
     mut input: impl Read,
     mut offset: u64,
     progress: &Progress,
-) -> Result<Option<Torn>> {
-    let (mut replayer, mut bytes) = (Replayer { engine, db: 0, reply: Reply::default() }, Vec::new());
+) -> Result<Ending> {
+    let (mut player, mut bytes) = (Player::new(engine, LogFile::default(), 0), Vec::new());
     loop {
-        // Doubling keeps the work linear when one transaction spans many reads.
+        // Doubling keeps the work linear when one line spans many reads.
         let wanted = READ_BYTES.max(bytes.len()) as u64;
         let read = input.by_ref().take(wanted).read_to_end(&mut bytes).map_err(StorageError::io(path))?;
-        progress.advance(read as u64);
-        let unloadable = |(at, flaw): Flaw| StorageError::unloadable(path, offset + at as u64, flaw);
-        let script = Script::parse(&bytes).map_err(unloadable)?;
         if read == 0 {
-            if swallows_a_command(&bytes[script.parsed..]) {
-                return Err(unloadable((
-                    script.parsed,
-                    "it holds a length that runs over later commands".into(),
-                )));
-            }
-            return Ok((!bytes.is_empty()).then_some(Torn { offset, bytes }));
+            break;
         }
-        replayer.run(&script).map_err(unloadable)?;
-        let end = script.end;
-        bytes.drain(..end);
-        offset += end as u64;
+        progress.advance(read as u64);
+        let unloadable =
+            |flaw: Flaw| StorageError::unloadable(path, offset + flaw.offset as u64, flaw.reason);
+        let played = player.play(&bytes).map_err(unloadable)?;
+        bytes.drain(..played);
+        offset += played as u64;
     }
+    if swallows_a_command(&bytes[player.waiting_bytes()..]) {
+        let offset = offset + player.waiting_bytes() as u64;
+        return Err(StorageError::unloadable(
+            path,
+            offset,
+            "it holds a length that runs over later commands",
+        ));
+    }
+    Ok(Ending {
+        torn: (!bytes.is_empty()).then_some(Torn { offset, bytes }),
+        bookmark: player.origin.bookmark,
+    })
 }

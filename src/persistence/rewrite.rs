@@ -3,6 +3,10 @@
 //! At every step the manifest on disk names files that together hold all that was acknowledged. While the old
 //! log is sound, the new increment is listed after it before it is used. Otherwise (the first log, or one
 //! after a failed sync or a full sync) the new files count only once the base is whole.
+//!
+//! The base must be exactly what is in memory. Were a dead key left out but not yet removed, a clock that steps
+//! back, or a new primary's, could revive it, and the increment would then change a key that a replay lacks. So
+//! dead keys are swept before the instant, and whatever is left at the instant is kept.
 
 use std::io::{self, ErrorKind, Read};
 use std::path::Path;
@@ -12,7 +16,7 @@ use std::thread;
 use super::disk::{self, Appendable, Replacement};
 use super::jobs::BUSY_WAIT;
 use super::manifest::{MAX_MANIFEST_BYTES, Manifest, is_plain_name};
-use super::{Result, Snapshot, Storage, StorageError, Store};
+use super::{Dead, Result, Snapshot, Storage, StorageError, Store};
 use crate::keyspace::{Claim, Patience, Txn};
 
 impl Store {
@@ -45,7 +49,26 @@ impl Store {
         self.disk.sync_folder(path.parent().unwrap_or(path)).map(|()| file)
     }
 
-    pub(super) fn rewrite(&self) -> Result {
+    /// Ends a rewrite that has been started.
+    pub(super) fn finish_rewrite(&self) -> Result {
+        let outcome = self.claim_folder().and_then(|()| self.rewrite());
+        if let Err(error) = &outcome
+            && !error.is_cancellation()
+            && self.lacks_log(&self.state.lock())
+        {
+            self.appender.fail(io::Error::other(error.clone()));
+        }
+        self.update(|state| state.rewrite.end("The rewritten log", &outcome));
+        outcome
+    }
+
+    /// For a thread that has the store to itself.
+    pub(super) fn rewrite_if_lacking(&self) -> Result {
+        let is_lacking = self.update(|state| self.lacks_log(state).then(|| state.rewrite.start()));
+        is_lacking.map_or(Ok(()), |()| self.finish_rewrite())
+    }
+
+    fn rewrite(&self) -> Result {
         let settings = self.settings();
         let old = self.read_manifest(&settings)?;
         let rewritten = self.rewrite_from(&settings, old);
@@ -69,8 +92,10 @@ impl Store {
         let continues = self.appender.is_sound();
         let increment = (continues || settings.append_only).then(|| old.next_increment(stem));
         let mut snapshot = match &increment {
-            None => self.when_free(|| self.begin_snapshot())?.1,
+            None => self.when_free(|| self.begin_snapshot(self.dead()))?.1,
             Some(increment) => {
+                let now = self.engine.now();
+                self.when_free(|| self.engine.sweep_up_to(now).then_some(()))?;
                 let file = self.create_empty(&folder.join(&increment.name))?;
                 if continues {
                     // Now, so that little is left to sync while writers wait.
@@ -78,8 +103,9 @@ impl Store {
                     old.increments.push(increment.clone());
                     self.write_manifest(settings, &old)?;
                 }
-                let (switched, snapshot) = self
-                    .when_free(|| self.appender.switch_to(&file, 0, continues, || self.begin_snapshot()))?;
+                let begin = || self.begin_snapshot(Dead::Keep);
+                let (switched, snapshot) =
+                    self.when_free(|| self.appender.switch_to(&file, 0, continues, begin))?;
                 switched.map(|()| snapshot)?
             }
         };
@@ -117,9 +143,9 @@ impl Store {
         self.engine.try_lock(&Claim::exclusive(), Patience::Brief)
     }
 
-    fn begin_snapshot(&self) -> Option<(Txn<'_>, Snapshot)> {
+    fn begin_snapshot(&self, dead: Dead) -> Option<(Txn<'_>, Snapshot)> {
         let mut txn = self.exclusive()?;
-        Snapshot::begin(&self.engine, &mut txn, self.dead()).map(|snapshot| (txn, snapshot))
+        Snapshot::begin(&self.engine, &mut txn, dead).map(|snapshot| (txn, snapshot))
     }
 
     fn is_cancelled(&self) -> bool {

@@ -8,8 +8,9 @@ use std::thread;
 
 use parking_lot::Mutex;
 
-use crate::keyspace::{Capture, Engine, Fresh, Item, Items, Route, Txn, UnixMs, ValueRef};
-use crate::rdb::{Batch, Damage, Fault, RdbFormat, Reader, Writer};
+use super::Bookmark;
+use crate::keyspace::{Capture, DbIndex, Engine, Fresh, Item, Items, Route, Txn, UnixMs, ValueRef};
+use crate::rdb::{Batch, Damage, Fault, Notes, RdbFormat, Reader, Writer};
 use crate::value::{Hash, Kind};
 
 /// What becomes of keys and fields that are past their deadline.
@@ -74,6 +75,8 @@ impl Progress {
 pub(crate) struct Snapshot {
     capture: Capture,
     judge: Judge,
+    /// No key or field will be left out.
+    is_exact: bool,
     notes: Vec<(&'static str, String)>,
 }
 
@@ -85,11 +88,17 @@ impl Snapshot {
             ("ebbtide-ver", env!("CARGO_PKG_VERSION").into()),
             ("ctime", (capture.instant / 1000).to_string()),
         ];
-        Some(Snapshot { judge: Judge::new(engine, dead, capture.instant), capture, notes })
+        let is_exact = dead == Dead::Keep || !engine.may_hold_dead(capture.instant);
+        Some(Snapshot { judge: Judge::new(engine, dead, capture.instant), is_exact, capture, notes })
     }
 
-    /// Adds one of the file's named texts, such as `repl-id`.
-    pub(crate) fn note(&mut self, name: &'static str, text: impl ToString) {
+    /// Says where its instant is in a replication stream, unless it leaves out something that replicas have.
+    pub(crate) fn mark(&mut self, bookmark: Option<Bookmark>) {
+        self.notes.extend(bookmark.iter().filter(|_| self.is_exact).flat_map(Bookmark::notes));
+    }
+
+    /// Adds one of the file's named texts.
+    pub(super) fn note(&mut self, name: &'static str, text: impl ToString) {
         self.notes.push((name, text.to_string()));
     }
 
@@ -130,13 +139,20 @@ impl Snapshot {
     }
 }
 
+/// Keys that a load found dead.
+pub(crate) type Dropped = Vec<(DbIndex, Box<[u8]>)>;
+
+/// Their DELs would more than fill a backlog of the default size.
+const MAX_DROPPED_NAMES: u64 = 1 << 19;
+
 /// A whole snapshot in tables of its own, for [`Txn::install`].
 pub(crate) struct Loaded<'e> {
     pub(crate) tables: Fresh<'e>,
-    #[cfg(feature = "server")]
-    pub(crate) notes: crate::rdb::Notes,
+    pub(crate) notes: Notes,
     pub(crate) keys: u64,
-    pub(crate) dropped_keys: u64,
+    pub(super) dropped_keys: u64,
+    /// The first of those, up to about [`MAX_DROPPED_NAMES`].
+    pub(super) dropped: Dropped,
     /// The snapshot's length.
     pub(crate) len: u64,
     /// What was taken from the input beyond the snapshot's end.
@@ -158,6 +174,7 @@ pub(crate) fn load<'e>(
         progress,
         keys: AtomicU64::new(0),
         dropped_keys: AtomicU64::new(0),
+        dropped: Mutex::default(),
     };
     thread::scope(|scope| {
         for _ in 1..thread::available_parallelism().map_or(1, NonZeroUsize::get) {
@@ -175,7 +192,7 @@ pub(crate) fn load<'e>(
         dropped_keys,
         len,
         overread,
-        #[cfg(feature = "server")]
+        dropped: loader.dropped.into_inner(),
         notes: reader.notes,
     })
 }
@@ -189,6 +206,7 @@ struct Loader<'a, 'e, R> {
     progress: &'a Progress,
     keys: AtomicU64,
     dropped_keys: AtomicU64,
+    dropped: Mutex<Dropped>,
 }
 
 impl<R: Read> Loader<'_, '_, R> {
@@ -215,6 +233,7 @@ impl<R: Read> Loader<'_, '_, R> {
     fn store(&self, batch: &Batch) -> Result<(), Damage> {
         let records = batch.decode()?;
         let (mut items, mut offsets) = (Vec::with_capacity(records.len()), Vec::with_capacity(records.len()));
+        let mut dropped = Vec::new();
         for record in &records {
             let (db, databases) = (record.info.db, self.engine.databases());
             if db >= databases as u64 {
@@ -227,10 +246,14 @@ impl<R: Read> Loader<'_, '_, R> {
             if let Some(item) = item.filter(|item| !is_left_out(item, self.judge.instant(item.key))) {
                 items.push(item);
                 offsets.push(record.offset);
+            } else {
+                dropped.push((db as usize, &*record.key));
             }
         }
         self.keys.fetch_add(items.len() as u64, Relaxed);
-        self.dropped_keys.fetch_add((records.len() - items.len()) as u64, Relaxed);
+        if self.dropped_keys.fetch_add(dropped.len() as u64, Relaxed) < MAX_DROPPED_NAMES {
+            self.dropped.lock().extend(dropped.into_iter().map(|(db, key)| (db, key.into())));
+        }
         let twice =
             |index: usize| Damage { offset: offsets[index], fault: Fault::Corrupt("the same key twice") };
         self.tables.insert(&items).map_err(twice)

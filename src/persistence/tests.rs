@@ -198,7 +198,7 @@ fn a_power_cut_at_any_step_of_a_save_leaves_the_old_snapshot_or_the_new() {
 }
 
 #[test]
-fn a_replayed_log_gives_the_same_keys_through_expiry_and_rewrites() {
+fn a_replayed_log_gives_the_same_keys_through_expiry_rewrites_and_steps_of_the_clock() {
     for seed in 0..10 {
         let (mut random, disk, clock) =
             (fastrand::Rng::with_seed(seed), LossyDisk::default(), ManualClock::new());
@@ -208,8 +208,13 @@ fn a_replayed_log_gives_the_same_keys_through_expiry_and_rewrites() {
             change_at_random(&keyspace, &mut random, 12);
             let _ = db.increment(random.usize(..12).to_string(), 1);
             clock.advance(Duration::from_millis(random.u64(..20)));
-            if step % 250 == 100 {
-                keyspace.store().update(|state| state.rewrite.is_scheduled = true);
+            match step % 250 {
+                100 => keyspace.store().update(|state| state.rewrite.is_scheduled = true),
+                200 => rewrite(&keyspace),
+                _ => {}
+            }
+            if step % 50 == 0 {
+                clock.set(clock.now() - Duration::from_millis(random.u64(..500)));
             }
         }
         keyspace.sync().unwrap();
@@ -227,14 +232,43 @@ fn nothing_expires_during_a_replay_and_nothing_dead_is_seen_after_it() {
     let (disk, clock) = (LossyDisk::default(), ManualClock::new());
     let db = open_at(&disk, always(), &clock).unwrap().db(0).unwrap();
     run(&db, "SET rescued 1 PX 100").and_then(|_| run(&db, "SET doomed 1 PX 100")).unwrap();
-    db.keyspace().store().update(|state| state.rewrite.is_scheduled = true);
-    eventually(|| db.keyspace().store().state.lock().rewrite.ended == 2);
+    rewrite(db.keyspace());
     run(&db, "PERSIST rescued").and_then(|_| run(&db, "INCR doomed")).unwrap();
 
     clock.advance(Duration::from_secs(1));
     let db = open_at(&cut_power(&disk), always(), &clock).unwrap().db(0).unwrap();
     assert_eq!(db.get("rescued").unwrap().unwrap(), "1");
     assert!(db.get("doomed").unwrap().is_none());
+}
+
+fn rewrite(keyspace: &Keyspace) {
+    let ended = keyspace.store().update(|state| {
+        state.rewrite.is_scheduled = true;
+        state.rewrite.ended
+    });
+    eventually(|| keyspace.store().state.lock().rewrite.ended > ended);
+}
+
+#[test]
+fn a_clock_that_steps_back_after_a_rewrite_revives_nothing_that_the_log_lacks() {
+    let later_writes = ["APPEND key more", "RENAME key other", "HINCRBY some dead 1", "COPY all other"];
+    for (line, is_paused) in later_writes.into_iter().flat_map(|line| [(line, false), (line, true)]) {
+        let (disk, clock) = (LossyDisk::default(), ManualClock::new());
+        let (db, start) = (open_at(&disk, always(), &clock).unwrap().db(0).unwrap(), clock.now());
+        run(&db, "SET key old PX 100").and_then(|_| run(&db, "HSET some live 1")).unwrap();
+        run(&db, "HSETEX some PX 100 FIELDS 1 dead 5").unwrap();
+        run(&db, "HSETEX all PX 100 FIELDS 1 dead 5").unwrap();
+        clock.advance(Duration::from_millis(200));
+        db.keyspace().engine().switch(Modes::PAUSED, is_paused);
+        rewrite(db.keyspace());
+        db.keyspace().engine().switch(Modes::PAUSED, false);
+        clock.set(start);
+        let _ = run(&db, line);
+
+        let replayed = open_at(&cut_power(&disk), always(), &clock).unwrap();
+        assert_eq!(contents(&replayed), contents(db.keyspace()), "{line}");
+        assert_eq!(replayed.store().state.lock().loaded_keys.0, if is_paused { 3 } else { 1 });
+    }
 }
 
 #[test]

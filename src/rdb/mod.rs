@@ -25,9 +25,7 @@ use crc_fast::CrcAlgorithm;
 
 pub use format::RdbFormat;
 pub(crate) use payload::{PayloadError, dump, is_portable, restore};
-#[cfg(feature = "server")]
-pub(crate) use reader::Notes;
-pub(crate) use reader::{Batch, Reader};
+pub(crate) use reader::{Batch, Notes, Reader};
 pub(crate) use writer::Writer;
 
 const CHECKSUM: CrcAlgorithm = CrcAlgorithm::Crc64Redis;

@@ -136,7 +136,6 @@ impl<R: Read> Source for Window<R> {
 #[derive(Debug, Default)]
 pub(crate) struct Notes(Vec<(Vec<u8>, Vec<u8>)>);
 
-#[cfg(feature = "server")]
 impl Notes {
     pub(crate) fn get(&self, name: &str) -> Option<&[u8]> {
         self.0.iter().find(|(found, _)| found == name.as_bytes()).map(|(_, text)| &text[..])

@@ -74,10 +74,12 @@ impl Server {
         access::fit_maxclients(&mut config, threads);
         let audience = Arc::new(Audience::new(keyspace.engine().shards()));
         keyspace.engine().set_observer(audience.clone());
+        let persistence = Persistence::start(keyspace.engine(), Arc::new(RealDisk), storage(&config))?;
         let server = Server {
             audience,
             pause: Pause::default(),
-            persistence: Persistence::start(keyspace.engine(), Arc::new(RealDisk), storage(&config))?,
+            replication: Replication::new(persistence.log()),
+            persistence,
             lifecycle: Lifecycle::default(),
             scripts: Scripts::default(),
             engine: Arc::clone(keyspace.engine()),
@@ -89,7 +91,6 @@ impl Server {
             flags: SharedFlags::default(),
             buffered: Arc::default(),
             observed: Observations::new(),
-            replication: Replication::default(),
             last_client_id: AtomicU64::new(0),
             clients: DashMap::new(),
             stop_requested: AtomicBool::new(false),

@@ -116,7 +116,7 @@ struct Queue {
 
 pub(in crate::keyspace) struct Listener {
     call: ListenerFn,
-    threaded: bool,
+    pub(super) threaded: bool,
     queue: Mutex<Queue>,
     arrived: Condvar,
     pub(in crate::keyspace) panics: AtomicU64,

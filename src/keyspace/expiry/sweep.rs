@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::fields::{FIELDS_PER_VISIT, Site};
 use crate::keyspace::changes::Finder;
 use crate::keyspace::shard::Shard;
-use crate::keyspace::{Deadline, Engine, Modes, Patience, Tick, Txn};
+use crate::keyspace::{Deadline, Engine, Modes, Patience, Tick, Txn, UnixMs};
 use crate::raw;
 
 /// How long a shard is held at a time.
@@ -179,6 +179,23 @@ impl Engine {
         !self.modes().intersects(Modes::HOLDING | Modes::REPLICA_BEHIND)
             && !self.schedule.is_stopping()
             && !self.listener.as_ref().is_some_and(|listener| listener.is_behind())
+    }
+
+    /// Sweeps for a moment. Returns false while more is to be removed of what was dead at `instant`, and may be.
+    pub(crate) fn sweep_up_to(&self, instant: UnixMs) -> bool {
+        // Without threads, the listener may only be called on those of the keyspace's user.
+        let may_sweep =
+            || self.may_sweep() && self.listener.as_ref().is_none_or(|listener| listener.threaded);
+        let has_work = || may_sweep() && self.may_hold_dead(instant.min(self.now()));
+        if has_work() {
+            Sweeper::starting_at(fastrand::usize(..self.shards())).sweep(self, 0..self.shards(), MAX_BURST);
+        }
+        !has_work()
+    }
+
+    /// False only if no key or field is dead at `instant`.
+    pub(crate) fn may_hold_dead(&self, instant: UnixMs) -> bool {
+        self.schedule.earliest().has_passed(instant)
     }
 
     /// Sweeps on the caller's thread for about `budget`, and tidies with a part of what is left.

@@ -224,6 +224,15 @@ impl<T, P: Primitives> Held<'_, T, P> {
         matches!(*self.more, Some(More::Gate { .. }))
     }
 
+    /// Visits the shards that are locked just now.
+    #[inline(always)]
+    pub(super) fn for_each(&mut self, mut visit: impl FnMut(&mut T)) {
+        self.first.iter_mut().for_each(|(_, guard)| visit(guard));
+        if let Some(More::Shards(guards)) = &mut *self.more {
+            guards.iter_mut().for_each(|(_, guard)| visit(guard));
+        }
+    }
+
     /// `None` if the shard was not claimed.
     #[inline(always)]
     pub(super) fn shard(&mut self, shard: usize) -> Option<&mut T> {

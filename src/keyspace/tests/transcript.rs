@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::keyspace::{Effects, Engine, Journal, Modes};
+use crate::keyspace::{Effects, Engine, Journal, Modes, Stamp};
 
 #[derive(Default)]
 pub(crate) struct Transcript(Mutex<Vec<String>>);
@@ -29,7 +29,8 @@ impl Journal for Transcript {
         out.extend(args.join(&b' '));
     }
 
-    fn commit(&self, effects: &Effects) {
+    fn commit(&self, effects: &Effects, _: Option<Stamp>) -> Stamp {
         self.0.lock().extend(effects.commands().map(|(_, line)| String::from_utf8_lossy(line).into()));
+        0
     }
 }

@@ -20,6 +20,11 @@ impl Tick {
     }
 
     #[inline]
+    pub(crate) fn cycles(self) -> u64 {
+        self.0
+    }
+
+    #[inline]
     pub(crate) fn nanos_since(self, earlier: Tick) -> u64 {
         COUNTER.delta_as_nanos(earlier.0, self.0)
     }

@@ -42,6 +42,7 @@ impl Chores {
                     totals = update_rates(&server, totals, sampled.elapsed());
                     sampled = Instant::now();
                     trimmer.consider(&server, totals[1] + totals[2]);
+                    crate::server::replication::give_up_on_absent_replicas(&server);
                 }
                 rest = match server.engine.make_room_for_a_turn() {
                     Room::Pending => EVICTION_REST,

@@ -10,7 +10,7 @@ use crate::persistence::{Begun, Position};
 use crate::resp::Reply;
 use crate::server::commands::SessionHandler;
 use crate::server::dispatch::Request;
-use crate::server::replication::synced_replicas;
+use crate::server::replication::{leave_stream, synced_replicas};
 use crate::server::session::Park;
 
 pub(in crate::server) const FAMILY: Family<SessionHandler> = commands! { "server":
@@ -199,9 +199,12 @@ pub(in crate::server) fn reload(request: &mut Request, reply: &mut Reply) -> Out
         [option] if is(option, "nosave") => false,
         _ => return Err(Refusal::new("ERR DEBUG RELOAD only supports the NOSAVE option.")),
     };
-    let (persistence, mut outcome) = (&request.server().persistence, None);
+    let (server, mut outcome) = (request.server(), None);
     request.in_transaction(&Claim::exclusive(), |_, txn| {
-        outcome = persistence.reload(txn, save);
+        outcome = server.persistence.reload(txn, save);
+        if !save && matches!(outcome, Some(Ok(()))) {
+            leave_stream(server, txn);
+        }
         Ok(())
     })?;
     match outcome {

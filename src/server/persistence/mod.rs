@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 
 use super::dispatch::Request;
 use super::flags::ServerFlags;
+use super::replication;
 use super::session::Park;
 use super::state::Server;
 use crate::command::{Flags, Outcome, Refusal};
@@ -68,7 +69,8 @@ pub(super) fn load(server: &Arc<Server>, ready: impl FnOnce(&Arc<Server>) + Send
     let ((done, finished), loader) = (crossbeam_channel::bounded::<()>(0), Arc::clone(server));
     thread::Builder::new().name("ebbtide-load".into()).spawn(move || {
         let _done = done;
-        match loader.persistence.recover() {
+        match loader.persistence.recover(|bookmark, dropped| replication::resume(&loader, bookmark, dropped))
+        {
             Ok(()) => {
                 loader.flags.set(ServerFlags::LOADING, false);
                 ready(&loader);
@@ -99,6 +101,7 @@ pub(super) fn prepare_to_stop(server: &Server) -> Option<Txn<'_>> {
         }
         Err(error) => {
             tracing::error!(%error, "Not stopping, since data would be lost; SHUTDOWN FORCE stops anyway");
+            replication::carry_on(server);
             let mut stop = server.lifecycle.stop.lock();
             server.forget_stop_request();
             *stop = (StopOptions::default(), stop.1 + 1);
@@ -109,7 +112,7 @@ pub(super) fn prepare_to_stop(server: &Server) -> Option<Txn<'_>> {
     let mut frozen = closed.unwrap_or_else(|| server.engine.lock(&Claim::exclusive()));
     frozen.wait_out_others();
     if !options.now {
-        super::replication::see_replicas_off(server);
+        replication::see_replicas_off(server);
     }
     Some(frozen)
 }
@@ -136,7 +139,7 @@ pub(super) fn admit_write(flags: Flags, request: &mut Request) -> Outcome {
 fn hinder(flags: Flags, request: &mut Request) -> Outcome {
     if flags.contains(Flags::WRITE) {
         refuse_if_unwritable(request.server())?;
-        super::replication::admit_write(request.worker, request.server().engine.modes())?;
+        replication::admit_write(request.worker, request.server().engine.modes())?;
     }
     if request.server().engine.modes().contains(Modes::CAPTURE_BEHIND) {
         request.park(Park::shortly())

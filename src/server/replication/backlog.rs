@@ -2,9 +2,12 @@
 //!
 //! All replicas read the one copy. It keeps `repl-backlog-size` bytes, or more for a replica that is further
 //! behind, up to the hard limit on that replica's output.
+//!
+//! On a primary the last writes may still be in the log's lanes. Senders merge those, so request threads do it
+//! only when they need the offset.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -14,12 +17,11 @@ use super::chunks::Chunks;
 use super::replica::Replica;
 use crate::config::BufferLimit;
 use crate::keyspace::DbIndex;
-use crate::persistence::Follower;
+use crate::persistence::{Bookmark, Follower, ID_BYTES, Log};
 use crate::resp::encode_request;
 
 /// Under steady writes a sender wakes this often, and sends all that has gathered in few system calls.
 const GATHER: Duration = Duration::from_millis(1);
-pub(super) const ID_BYTES: usize = 40;
 
 pub(super) fn new_id() -> String {
     (0..ID_BYTES).map(|_| fastrand::digit(16)).collect()
@@ -35,14 +37,24 @@ pub(super) struct Position {
     /// and offset say nothing of the data.
     pub(super) first: Option<u64>,
     pub(super) offset: u64,
-    /// The database that a primary's stream has selected.
+    /// The database that the stream has selected.
     pub(super) db: DbIndex,
+}
+
+impl Position {
+    pub(super) fn bookmark(&self) -> Option<Bookmark> {
+        self.first.map(|_| Bookmark { id: self.id.clone(), offset: self.offset, db: self.db })
+    }
 }
 
 struct State {
     id: String,
     previous: Option<(String, u64)>,
     is_recording: bool,
+    /// It is recording only because it was before a restart.
+    awaits_replicas: bool,
+    /// The server is stopping, and adds no more pings or messages.
+    is_sealed: bool,
     bytes: Chunks,
     db: DbIndex,
     /// Where the last write or message ends, and the last request for acknowledgements.
@@ -55,20 +67,25 @@ struct State {
 }
 
 pub(super) struct Backlog {
+    log: Arc<Log>,
     state: Mutex<State>,
     /// This server is the stream's source. It changes only with `state` locked.
     is_logged_to: AtomicBool,
+    /// How many senders wait for `grown`.
+    idle_senders: AtomicUsize,
     grown: Condvar,
     /// Ends a sender's gathering.
     urged: Condvar,
 }
 
-impl Default for Backlog {
-    fn default() -> Backlog {
-        let state = State {
+impl Default for State {
+    fn default() -> State {
+        State {
             id: new_id(),
             previous: None,
             is_recording: false,
+            awaits_replicas: false,
+            is_sealed: false,
             bytes: Chunks::default(),
             db: 0,
             written: 0,
@@ -77,12 +94,6 @@ impl Default for Backlog {
             replicas: Vec::new(),
             kept_bytes: 0,
             max_lag_bytes: u64::MAX,
-        };
-        Backlog {
-            state: Mutex::new(state),
-            is_logged_to: AtomicBool::new(false),
-            grown: Condvar::new(),
-            urged: Condvar::new(),
         }
     }
 }
@@ -111,6 +122,27 @@ impl State {
 }
 
 impl Backlog {
+    pub(super) fn following(log: &Arc<Log>) -> Arc<Backlog> {
+        let backlog = Arc::new(Backlog {
+            log: Arc::clone(log),
+            state: Mutex::default(),
+            is_logged_to: AtomicBool::new(false),
+            idle_senders: AtomicUsize::new(0),
+            grown: Condvar::new(),
+            urged: Condvar::new(),
+        });
+        log.set_follower(Arc::<Backlog>::downgrade(&backlog));
+        backlog
+    }
+
+    /// The state, with every write so far.
+    fn current(&self) -> MutexGuard<'_, State> {
+        if self.is_logged_to() {
+            self.log.merge();
+        }
+        self.state.lock()
+    }
+
     pub(super) fn set_limits(&self, kept_bytes: u64, output: BufferLimit) {
         let mut state = self.state.lock();
         state.kept_bytes = kept_bytes;
@@ -120,7 +152,7 @@ impl Backlog {
     }
 
     pub(super) fn position(&self) -> Position {
-        let state = self.state.lock();
+        let state = self.current();
         Position {
             id: state.id.clone(),
             previous: state.previous.clone(),
@@ -131,12 +163,12 @@ impl Backlog {
     }
 
     pub(super) fn offset(&self) -> u64 {
-        self.state.lock().bytes.end()
+        self.current().bytes.end()
     }
 
     /// The offset that covers every write so far.
     pub(super) fn written(&self) -> u64 {
-        self.state.lock().written
+        self.current().written
     }
 
     pub(super) fn is_logged_to(&self) -> bool {
@@ -146,6 +178,7 @@ impl Backlog {
     pub(super) fn set_logged_to(&self, on: bool) {
         let mut state = self.state.lock();
         state.is_recording |= on;
+        state.awaits_replicas &= on;
         state.written = state.bytes.end();
         self.is_logged_to.store(on, SeqCst);
     }
@@ -189,7 +222,7 @@ impl Backlog {
 
     /// On a primary, adds a command that is not for the log.
     fn add(&self, state: &mut MutexGuard<State>, args: &[&[u8]]) {
-        if self.is_logged_to() {
+        if self.is_logged_to() && !state.is_sealed {
             let mut command = Vec::new();
             encode_request(&mut command, args);
             self.push(state, &command);
@@ -197,7 +230,7 @@ impl Backlog {
     }
 
     pub(super) fn add_message(&self, args: &[&[u8]]) {
-        let mut state = self.state.lock();
+        let mut state = self.current();
         self.add(&mut state, args);
         state.written = state.bytes.end();
     }
@@ -220,6 +253,26 @@ impl Backlog {
         }
     }
 
+    /// Once the data stands still for good: ends the stream, with a request for acknowledgements.
+    pub(super) fn seal(&self) {
+        self.ask_for_acknowledgements(self.written());
+        self.state.lock().is_sealed = true;
+    }
+
+    pub(super) fn unseal(&self) {
+        self.state.lock().is_sealed = false;
+    }
+
+    pub(super) fn await_replicas(&self) {
+        self.state.lock().awaits_replicas = true;
+    }
+
+    /// Whether no replica has come since a restart, and none could resume any more.
+    pub(super) fn is_awaiting_in_vain(&self) -> bool {
+        let state = self.state.lock();
+        state.awaits_replicas && state.previous.as_ref().is_none_or(|(_, end)| *end < state.bytes.start())
+    }
+
     pub(super) fn replicas(&self) -> Vec<Arc<Replica>> {
         self.state.lock().replicas.clone()
     }
@@ -232,6 +285,7 @@ impl Backlog {
             state.pinged = Instant::now();
         }
         state.replicas.push(Arc::clone(replica));
+        state.awaits_replicas &= replica.introduction.wants_only_snapshot;
         let (id, offset) = has.filter(|_| state.is_recording)?;
         let is_ours = id == state.id.as_bytes()
             || state
@@ -260,16 +314,41 @@ impl Backlog {
             self.urged.wait_for(&mut state, GATHER);
         }
         if state.bytes.end() == offset {
-            self.grown.wait_for(&mut state, TICK);
+            // Either this thread sees a commit, or the commit's thread sees this one and stirs it.
+            self.idle_senders.fetch_add(1, SeqCst);
+            if !(self.is_logged_to() && self.log.has_unmerged()) {
+                self.grown.wait_for(&mut state, TICK);
+            }
+            self.idle_senders.fetch_sub(1, SeqCst);
+        }
+        if state.bytes.is_in_tail(offset) {
+            drop(state);
+            state = self.current();
         }
         state.bytes.read(offset).filter(|_| !replica.is_closed())
     }
 }
 
 impl Follower for Backlog {
-    fn append(&self, commands: &[u8]) {
+    fn append(&self, commands: &[u8], db: DbIndex) {
         let mut state = self.state.lock();
         self.push(&mut state, commands);
-        state.written = state.bytes.end();
+        (state.written, state.db) = (state.bytes.end(), db);
+    }
+
+    fn stir(&self) {
+        if self.is_logged_to() && self.idle_senders.load(SeqCst) > 0 {
+            let _state = self.state.lock();
+            self.grown.notify_all();
+        }
+    }
+
+    fn bookmark(&self) -> Option<Bookmark> {
+        self.position().bookmark()
+    }
+
+    fn last_bookmark(&self) -> Option<Bookmark> {
+        self.seal();
+        self.bookmark()
     }
 }

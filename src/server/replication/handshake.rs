@@ -8,9 +8,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::TICK;
-use super::backlog::{ID_BYTES, Position};
+use super::backlog::Position;
 use crate::config::Config;
 use crate::keyspace::Tick;
+use crate::persistence::{Bookmark, ID_BYTES};
 use crate::resp::encode_request;
 use crate::server::flags::SessionFlags;
 use crate::server::net::stream::{Accepted, Stream};
@@ -128,10 +129,7 @@ fn log_in(input: &mut BufReader<Wire>, config: &Config) -> Result<()> {
 }
 
 fn stream_id(word: &str) -> Result<String> {
-    ensure!(
-        word.len() == ID_BYTES && word.bytes().all(|byte| byte.is_ascii_alphanumeric()),
-        "{word} is no stream id"
-    );
+    ensure!(Bookmark::is_id(word.as_bytes()), "{word} is no stream id");
     Ok(word.into())
 }
 

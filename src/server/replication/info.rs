@@ -2,11 +2,11 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::backlog::ID_BYTES;
 use super::link::{Link, Phase};
 use super::replica::Stage;
 use crate::command::Outcome;
 use crate::keyspace::Modes;
+use crate::persistence::ID_BYTES;
 use crate::resp::Reply;
 use crate::server::dispatch::Request;
 use crate::server::info::Report;

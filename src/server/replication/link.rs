@@ -15,11 +15,11 @@ use anyhow::{Context, Result, anyhow, ensure};
 use parking_lot::Mutex;
 
 use super::acknowledge::Acknowledger;
-use super::apply::Applier;
+use super::apply::Primary;
 use super::handshake::{self, Answer, Framing, Wire};
 use super::refresh;
 use crate::keyspace::{Claim, Modes, Txn};
-use crate::persistence::{self, Dead};
+use crate::persistence::{self, Dead, Player};
 use crate::server::flags::ServerFlags;
 use crate::server::session::client::Client;
 use crate::server::state::Server;
@@ -79,6 +79,11 @@ impl Link {
 
     pub(super) fn stop(&self) {
         self.is_stopped.store(true, SeqCst);
+        self.hang_up();
+    }
+
+    /// Unless it is stopped, it connects again.
+    pub(super) fn hang_up(&self) {
         self.status().client.inspect(|client| client.kill());
     }
 
@@ -199,17 +204,21 @@ impl Link {
 
     /// `buffer` holds the first bytes of the stream.
     fn follow(&self, server: &Server, mut wire: Wire, mut buffer: Vec<u8>) -> Result<()> {
-        let mut applier = Applier::new(server, self, wire.client.id);
+        let primary = Primary { server, link: self, client_id: wire.client.id, requested: None };
+        let mut player = Player::new(&server.engine, primary, server.replication.backlog.position().db);
         let (mut filled, mut acknowledger) = (buffer.len(), Acknowledger::default());
         loop {
             ensure!(!is_log_failing(server), "the append-only file cannot be written");
-            let consumed = applier.apply(&buffer[..filled])?;
+            let consumed = player
+                .play(&buffer[..filled])
+                .map_err(|flaw| anyhow!(flaw.reason))
+                .context("cannot follow the stream")?;
             if consumed > 0 {
                 buffer.copy_within(consumed..filled, 0);
                 filled -= consumed;
                 acknowledger.stream_has_begun = true;
             }
-            acknowledger.send_if_due(server, &mut wire, applier.take_request())?;
+            acknowledger.send_if_due(server, &mut wire, player.origin.requested.take())?;
             if buffer.len() < filled + READ_BYTES / 2
                 || consumed > 0 && buffer.len() > filled + 4 * READ_BYTES
             {

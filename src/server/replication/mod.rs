@@ -1,9 +1,9 @@
 //! Redis's replication protocol, as primary and as replica.
 //!
 //! The [`Backlog`] holds the end of the replication stream. On a primary the ordered log fills it; on a
-//! replica the [`Link`] does, with its primary's own bytes. Either way a command enters it under that
-//! command's locks, so in an exclusive transaction the offset describes the data exactly. Each replica of
-//! ours has a thread that sends it a snapshot and then the backlog.
+//! replica the [`Link`] does, with its primary's own bytes. Either way a command is committed under its
+//! locks, so in an exclusive transaction the offset describes the data exactly. Each replica of ours has a
+//! thread that sends it a snapshot and then the backlog.
 //!
 //! Lock order: shards, the settings, `Replication::role`, the log, the backlog.
 
@@ -17,6 +17,7 @@ mod info;
 mod link;
 mod outlet;
 mod replica;
+mod restart;
 mod role;
 mod sender;
 mod wait;
@@ -32,9 +33,10 @@ pub(super) use commands::FAMILY;
 pub(super) use info::{replication as info, syncs as sync_info};
 use link::{Link, Phase};
 use replica::{Introduction, Replica};
-pub(super) use role::start;
+pub(super) use restart::{carry_on, give_up_on_absent_replicas, resume, see_replicas_off};
+pub(super) use role::{leave_stream, start};
+pub(super) use wait::synced_replicas;
 use wait::{Wait, Waiting};
-pub(super) use wait::{see_replicas_off, synced_replicas};
 
 use super::dispatch::Request;
 use super::flags::{ServerFlags, SessionFlags};
@@ -44,6 +46,7 @@ use super::state::Server;
 use crate::command::{Flags, Outcome, Refusal};
 use crate::config::Config;
 use crate::keyspace::Modes;
+use crate::persistence::Log;
 
 const READ_ONLY: Refusal = Refusal::new("READONLY You can't write against a read only replica.");
 const NO_REPLICAS: Refusal = Refusal::new("NOREPLICAS Not enough good replicas to write.");
@@ -53,7 +56,6 @@ pub(super) const PRIMARY_DOWN: Refusal =
 /// The longest that replication's threads wait without looking at their deadlines.
 const TICK: Duration = Duration::from_millis(100);
 
-#[derive(Default)]
 pub(super) struct Replication {
     backlog: Arc<Backlog>,
     role: Mutex<Role>,
@@ -84,6 +86,18 @@ pub(super) struct Peer {
 }
 
 impl Replication {
+    pub(super) fn new(log: &Arc<Log>) -> Replication {
+        Replication {
+            backlog: Backlog::following(log),
+            role: Mutex::default(),
+            waiting: Waiting::default(),
+            full_syncs: AtomicU64::new(0),
+            partial_syncs: AtomicU64::new(0),
+            refused_partial_syncs: AtomicU64::new(0),
+            failed_commands: AtomicU64::new(0),
+        }
+    }
+
     fn link(&self) -> Option<Arc<Link>> {
         self.role.lock().link.clone()
     }

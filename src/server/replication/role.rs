@@ -10,7 +10,6 @@ use super::refresh;
 use crate::command::Refusal;
 use crate::config::Config;
 use crate::keyspace::{Claim, Modes, Txn};
-use crate::persistence::Follower;
 use crate::server::state::Server;
 
 pub(super) const UNBLOCKED: Refusal = Refusal::new(
@@ -27,9 +26,15 @@ pub(in crate::server) fn start(server: &Arc<Server>) -> io::Result<()> {
 
 /// In an exclusive transaction: whether the log goes into the backlog from here on, starting with a SELECT.
 pub(super) fn feed_backlog(server: &Server, txn: &mut Txn, on: bool) {
-    let backlog = &server.replication.backlog;
-    server.persistence.log().set_follower(txn, on.then(|| Arc::clone(backlog) as Arc<dyn Follower>));
-    backlog.set_logged_to(on);
+    server.persistence.log().feed_follower(txn, on);
+    server.replication.backlog.set_logged_to(on);
+}
+
+/// In an exclusive transaction: the data no longer follows the stream, so the next sync is a full one.
+pub(in crate::server) fn leave_stream(server: &Server, txn: &mut Txn) {
+    feed_backlog(server, txn, false);
+    server.replication.backlog.disown();
+    server.replication.link().inspect(|link| link.hang_up());
 }
 
 /// Once this returns, nothing more from the old link is applied.

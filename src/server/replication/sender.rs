@@ -102,18 +102,15 @@ impl Sender<'_> {
     }
 
     fn send_snapshot(&mut self) -> io::Result<()> {
-        let (mut snapshot, Position { id, offset, db, first, .. }) = self.begin_snapshot()?;
+        let (mut snapshot, position) = self.begin_snapshot()?;
+        let Position { id, offset, .. } = &position;
         let introduction = &self.replica.introduction;
         self.replica.enter(Stage::ReceivingSnapshot);
         tracing::info!(address = %self.replica.client.peer, offset, "Sending a snapshot");
         if matches!(self.opening, Opening::Full) {
             self.outlet.send(format!("+FULLRESYNC {id} {offset}\r\n").as_bytes())?;
         }
-        if first.is_some() {
-            snapshot.note("repl-stream-db", db);
-            snapshot.note("repl-id", id);
-            snapshot.note("repl-offset", offset);
-        }
+        snapshot.mark(position.bookmark());
         let mark = if introduction.takes_marks { new_id() } else { String::new() };
         if introduction.takes_marks {
             self.outlet.send(format!("$EOF:{mark}\r\n").as_bytes())?;

@@ -2,8 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 
@@ -72,18 +71,6 @@ pub(in crate::server) fn synced_replicas(server: &Server, offset: &mut Option<u6
     let backlog = &server.replication.backlog;
     let offset = *offset.get_or_insert_with(|| backlog.written());
     backlog.replicas().iter().filter(|replica| replica.standing().synced >= Some(offset)).count()
-}
-
-/// For a server that is stopping, and whose data stands still: gives the replicas a while to get all of it.
-pub(in crate::server) fn see_replicas_off(server: &Server) {
-    const PATIENCE: Duration = Duration::from_secs(5);
-    let (backlog, began) = (&server.replication.backlog, Instant::now());
-    let offset = backlog.written();
-    let lacks_some = |replica: &Arc<Replica>| replica.standing().acknowledged.is_some_and(|has| has < offset);
-    while backlog.replicas().iter().any(lacks_some) && began.elapsed() < PATIENCE {
-        backlog.ask_for_acknowledgements(offset);
-        thread::sleep(Duration::from_millis(1));
-    }
 }
 
 fn begin(request: &Request) -> Outcome<Wait> {

@@ -10,6 +10,7 @@ mod large_values;
 mod lua;
 mod migration;
 mod operations;
+mod restarts;
 mod sampling;
 mod sentinel;
 mod twemproxy;

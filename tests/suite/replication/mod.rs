@@ -7,6 +7,7 @@ mod failures;
 mod protocol;
 mod refusals;
 mod relay;
+pub mod restarts;
 mod soak;
 pub mod workload;
 

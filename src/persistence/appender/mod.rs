@@ -1,17 +1,15 @@
-//! Moving the log into the append-only file, and saying when a write may be acknowledged.
-//!
-//! Whoever is about to acknowledge writes puts them in the file first, one system call for a whole batch.
-//! Syncs happen on a thread of their own, each for everyone who waits by then.
+//! Moving the log into the append-only file.
 //!
 //! A failed write is taken back and tried again. A failed sync *spoils* the file, because the kernel may have
 //! dropped the pages, and only a rewrite mends that. Writes are refused meanwhile.
 
+mod receipts;
+mod syncer;
+
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
-use std::task::{Wake, Waker};
-use std::thread::{self, Thread};
-use std::time::{Duration, Instant};
+use std::task::Waker;
 
 use crossbeam_utils::atomic::AtomicCell;
 use parking_lot::{Condvar, Mutex};
@@ -20,12 +18,10 @@ use super::AppendFsync;
 use super::disk::Appendable;
 use super::log::{KEPT_BUFFER_BYTES, Log, Position};
 use crate::keyspace::{Engine, Modes, Txn};
-
-/// How often the thread writes what nobody waits for, such as expiries, and retries after a failure.
-const TICK: Duration = Duration::from_millis(100);
-const SYNC_PERIOD: Duration = Duration::from_secs(1);
-/// How long a writer waits for another's turn at the file before it leaves the work to the thread.
-const TURN_PATIENCE: Duration = Duration::from_millis(1);
+pub(crate) use receipts::Turn;
+#[cfg(feature = "server")]
+pub(crate) use receipts::{Durability, Receipt};
+use syncer::Queue;
 
 #[derive(Default)]
 struct Tail {
@@ -36,14 +32,6 @@ struct Tail {
     end: Position,
     /// A failed write may have left something beyond `len`.
     is_ragged: bool,
-}
-
-/// Those who wait for the thread's next round.
-#[derive(Default)]
-struct Queue {
-    wakers: Vec<Waker>,
-    wants_sync: bool,
-    stopping: bool,
 }
 
 pub(crate) struct Appender {
@@ -67,32 +55,6 @@ pub(crate) struct Appender {
     queued: Condvar,
 }
 
-/// Taken before some work, to tell afterwards whether it wrote.
-#[derive(Clone, Copy)]
-pub(crate) struct Turn {
-    own_commits: u64,
-    failures: u64,
-}
-
-#[cfg(feature = "server")]
-impl Turn {
-    /// For work that reports a write which another thread made for it.
-    pub(crate) const WROTE: Turn = Turn { own_commits: u64::MAX, failures: 0 };
-}
-
-/// What some work's results must wait for.
-#[derive(Clone, Copy)]
-pub(crate) struct Receipt {
-    position: Position,
-    pub(crate) wrote: bool,
-}
-
-pub(crate) enum Durability {
-    Reached,
-    Pending,
-    Failed(Arc<io::Error>),
-}
-
 impl Appender {
     pub(super) fn new(engine: Arc<Engine>, log: Arc<Log>, fsync: AppendFsync) -> Appender {
         Appender {
@@ -111,134 +73,6 @@ impl Appender {
             queue: Mutex::default(),
             queued: Condvar::new(),
         }
-    }
-
-    #[inline]
-    pub(crate) fn begin_turn(&self) -> Turn {
-        Turn { own_commits: Log::own_commits(), failures: self.failures_begun_and_ended.load(SeqCst) }
-    }
-
-    /// `None` if the results of the work since `turn`, on this thread, may be shown at once.
-    #[inline]
-    pub(crate) fn end_turn(&self, turn: Turn) -> Option<Receipt> {
-        if !self.is_live.load(SeqCst) {
-            return None;
-        }
-        // Writes are refused throughout a failure, so whatever was logged then is a read's expiry.
-        let was_refusing =
-            turn.failures % 2 == 1 && turn.failures == self.failures_begun_and_ended.load(SeqCst);
-        let wrote = turn.own_commits != Log::own_commits() && !was_refusing;
-        (wrote || self.fsync.load() == AppendFsync::Always)
-            .then(|| Receipt { position: self.log.end(), wrote })
-    }
-
-    /// After `Pending`, the waker is woken when it is worth asking again.
-    pub(crate) fn check(&self, receipt: Receipt, waker: impl FnOnce() -> Waker) -> Durability {
-        let needs_sync = self.fsync.load() == AppendFsync::Always;
-        let is_reached =
-            || (if needs_sync { &self.synced } else { &self.written }).load(SeqCst) >= receipt.position;
-        if !needs_sync
-            && !is_reached()
-            && let Some(mut tail) = self.tail.try_lock_for(TURN_PATIENCE)
-        {
-            let _ = self.write(&mut tail);
-        }
-        if is_reached() {
-            return Durability::Reached;
-        }
-        match self.failure() {
-            Some(cause) if receipt.wrote => Durability::Failed(cause),
-            None if self.is_live.load(SeqCst) => {
-                self.enqueue(waker(), needs_sync);
-                Durability::Pending
-            }
-            _ => Durability::Reached,
-        }
-    }
-
-    /// [`Appender::end_turn`] and [`Appender::check`], for a thread that may sleep.
-    pub(crate) fn settle(&self, turn: Turn) -> Result<(), Arc<io::Error>> {
-        struct Sleeper(Thread);
-
-        impl Wake for Sleeper {
-            fn wake(self: Arc<Self>) {
-                self.0.unpark();
-            }
-        }
-
-        let Some(receipt) = self.end_turn(turn) else { return Ok(()) };
-        loop {
-            match self.check(receipt, || Arc::new(Sleeper(thread::current())).into()) {
-                Durability::Reached => return Ok(()),
-                Durability::Failed(cause) => return Err(cause),
-                Durability::Pending => thread::park(),
-            }
-        }
-    }
-
-    /// Whether a restart after a power cut would have the log up to `position`. If not, a sync is asked for,
-    /// and unless the file is failing or not yet live the waker hears of it.
-    #[cfg(feature = "server")]
-    pub(crate) fn is_synced(&self, position: Position, waker: impl FnOnce() -> Waker) -> bool {
-        let is_synced = self.is_sound() && self.synced.load(SeqCst) >= position;
-        if !is_synced && self.is_sound() && self.failure().is_none() {
-            self.enqueue(waker(), true);
-        }
-        is_synced
-    }
-
-    /// As [`Appender::is_synced`], without asking for a sync.
-    #[cfg(feature = "server")]
-    pub(crate) fn has_synced(&self, position: Position) -> bool {
-        self.is_sound() && self.synced.load(SeqCst) >= position
-    }
-
-    fn enqueue(&self, waker: Waker, wants_sync: bool) {
-        let mut queue = self.queue.lock();
-        queue.wakers.push(waker);
-        queue.wants_sync |= wants_sync;
-        self.queued.notify_one();
-    }
-
-    /// The body of its thread.
-    pub(super) fn run(&self) {
-        let mut last_sync = Instant::now();
-        loop {
-            let round = self.next_round();
-            let is_due = match self.fsync.load() {
-                AppendFsync::Always => true,
-                AppendFsync::EverySecond => last_sync.elapsed() + TICK >= SYNC_PERIOD,
-                AppendFsync::No => false,
-            };
-            // Failures are recorded for those whom they concern.
-            let _ = if is_due || round.wants_sync || round.stopping {
-                last_sync = Instant::now();
-                self.sync()
-            } else {
-                self.write(&mut self.tail.lock())
-            };
-            round.wakers.into_iter().for_each(Waker::wake);
-            if round.stopping {
-                return;
-            }
-        }
-    }
-
-    fn next_round(&self) -> Queue {
-        let mut queue = self.queue.lock();
-        if queue.wakers.is_empty() && !queue.stopping {
-            if self.engine.modes().contains(Modes::JOURNALED) {
-                self.queued.wait_for(&mut queue, TICK);
-            } else {
-                self.queued.wait(&mut queue);
-            }
-        }
-        std::mem::take(&mut queue)
-    }
-
-    pub(super) fn stop(&self) {
-        self.queue.lock().stopping = true;
-        self.queued.notify_one();
     }
 
     #[cfg(feature = "server")]
@@ -261,7 +95,8 @@ impl Appender {
 
     #[cfg(feature = "server")]
     pub(super) fn unwritten_bytes(&self) -> u64 {
-        self.log.end().saturating_sub(self.written.load(SeqCst))
+        // The file is held only over a write, which takes them all unless it fails.
+        (self.log.pending_bytes() + self.tail.try_lock().map_or(0, |tail| tail.unwritten.len())) as u64
     }
 
     pub(super) fn failure(&self) -> Option<Arc<io::Error>> {
@@ -334,13 +169,26 @@ impl Appender {
 
     fn sync_file(&self, file: &dyn Appendable, position: Position) -> io::Result<()> {
         if self.synced.load(SeqCst) < position {
-            file.sync().map_err(|error| {
-                self.is_spoilt.store(true, SeqCst);
-                self.fail(error)
-            })?;
+            self.sync_or_spoil(file)?;
             self.synced.store(position, SeqCst);
         }
         Ok(())
+    }
+
+    fn sync_or_spoil(&self, file: &dyn Appendable) -> io::Result<()> {
+        file.sync().map_err(|error| {
+            self.is_spoilt.store(true, SeqCst);
+            self.fail(error)
+        })
+    }
+
+    /// In an exclusive transaction, adds a line that is no command after all that has been logged, and syncs.
+    pub(super) fn annotate(&self, line: &str) -> io::Result<()> {
+        let (_syncing, mut tail) = (self.syncing.lock(), self.tail.lock());
+        let Some(file) = tail.file.clone() else { return Ok(()) };
+        tail.end = self.log.drain_into(&mut tail.unwritten);
+        tail.unwritten.extend_from_slice(line.as_bytes());
+        self.write_taken(&mut tail).and_then(|()| self.sync_or_spoil(&*file))
     }
 
     /// Sends the log on to `file`, which has `len` bytes, from the point at which `begin` gives an exclusive

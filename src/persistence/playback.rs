@@ -1,0 +1,232 @@
+//! Running a stream of effects, from a log or a primary, in batches whose keys are prefetched.
+//!
+//! A *unit* is one command, or all from MULTI to EXEC. It runs only once it has arrived whole, in one
+//! transaction in which nothing expires: the stream itself says when a key goes.
+
+use std::ops::Range;
+use std::thread;
+use std::time::Duration;
+
+use memchr::memchr;
+
+use crate::command::{Call, DATA_COMMANDS, Handler, Keyed, Refusal, Row, is};
+use crate::keyspace::{Claim, DbIndex, Engine, Modes, Patience, Txn};
+use crate::resp::{Limits, Parsed, Parser, Reply};
+use crate::text::parse_u64;
+
+/// Enough to keep the memory busy, and few enough for their pages to stay in the first-level TLB.
+const BATCH_COMMANDS: usize = 32;
+/// How soon to look again whether a snapshot has caught up.
+const BACKPRESSURE_WAIT: Duration = Duration::from_micros(200);
+
+/// What differs between a log and a primary. An error ends the playback.
+pub(crate) trait Origin {
+    /// The first bytes of lines that are no commands. Each such line is a unit that does nothing.
+    const ASIDES: &'static [u8];
+
+    /// A unit has its locks.
+    fn begin(&mut self, txn: &mut Txn) -> Result<(), String>;
+
+    /// Runs a command that is not about keys. Returns whether it is known.
+    fn run_other(&mut self, args: &[&[u8]]) -> bool;
+
+    /// A command was refused, or with no refusal is unknown.
+    fn failed(&mut self, name: &[u8], refusal: Option<Refusal>) -> Result<(), String>;
+
+    /// A unit has run and still has its locks. `db` is selected after it.
+    fn end(&mut self, unit: &[u8], db: DbIndex);
+}
+
+#[derive(Debug)]
+pub(crate) struct Flaw {
+    /// In the input at hand.
+    pub(crate) offset: usize,
+    pub(crate) reason: String,
+}
+
+struct Command {
+    /// `None` if it is no data command.
+    row: Option<&'static Row<Handler>>,
+    args: Range<usize>,
+    hashes: Range<usize>,
+    /// In the input.
+    bytes: Range<usize>,
+    ends_unit: bool,
+}
+
+#[derive(Default)]
+struct Batch<'i> {
+    commands: Vec<Command>,
+    args: Vec<&'i [u8]>,
+    hashes: Vec<u64>,
+}
+
+impl Batch<'_> {
+    #[inline]
+    fn keyed(&self, command: &Command) -> Option<Keyed<'_>> {
+        let (args, hashes) = (&self.args[command.args.clone()], &self.hashes[command.hashes.clone()]);
+        Some(Keyed { spec: &command.row?.spec, args, hashes })
+    }
+}
+
+pub(crate) struct Player<'e, O> {
+    engine: &'e Engine,
+    pub(crate) origin: O,
+    db: DbIndex,
+    parser: Parser,
+    /// How far the search for an EXEC has come from its MULTI, so that a transaction that arrives in pieces is
+    /// read in linear time.
+    search: (Parser, usize),
+    reply: Reply,
+}
+
+/// Where the command or aside at `offset` ends, if it is whole.
+#[inline(always)]
+fn parse<'i, O: Origin>(
+    parser: &mut Parser,
+    input: &'i [u8],
+    offset: usize,
+    args: &mut Vec<&'i [u8]>,
+) -> Result<Option<usize>, Flaw> {
+    let (rest, flaw) = (&input[offset..], |reason| Err(Flaw { offset, reason }));
+    match rest.first() {
+        None | Some(b'*') => match parser.parse(rest, Limits::NONE, args) {
+            Ok(Parsed::Array(length)) => Ok(Some(offset + length)),
+            Ok(_) => Ok(None),
+            Err(error) => flaw(format!("it holds a malformed command ({error})")),
+        },
+        Some(first) if O::ASIDES.contains(first) => Ok(memchr(b'\n', rest).map(|end| offset + end + 1)),
+        Some(_) => flaw("it holds something other than a command".into()),
+    }
+}
+
+pub(super) fn is_bare(args: &[&[u8]], name: &str) -> bool {
+    matches!(args, [only] if is(only, name))
+}
+
+impl<'e, O: Origin> Player<'e, O> {
+    pub(crate) fn new(engine: &'e Engine, origin: O, db: DbIndex) -> Self {
+        let (parser, search, reply) = Default::default();
+        Player { engine, origin, db, parser, search, reply }
+    }
+
+    /// Runs the whole units of `input` and returns their length. The next input must start with the rest.
+    pub(crate) fn play(&mut self, input: &[u8]) -> Result<usize, Flaw> {
+        let (mut batch, mut played) = (Batch::default(), 0);
+        loop {
+            self.fill(input, played, &mut batch)?;
+            let Some(last) = batch.commands.last() else { return Ok(played) };
+            while self.engine.modes().contains(Modes::CAPTURE_BEHIND) {
+                thread::sleep(BACKPRESSURE_WAIT);
+            }
+            self.engine.prefetch(self.db, &batch.hashes, true);
+            for unit in batch.commands.split_inclusive(|command| command.ends_unit) {
+                self.run_unit(input, &batch, unit)?;
+            }
+            played = last.bytes.end;
+        }
+    }
+
+    /// How much of what [`Player::play`] has left is whole commands, of a transaction that has no EXEC yet.
+    pub(super) fn waiting_bytes(&self) -> usize {
+        self.search.1
+    }
+
+    fn fill<'i>(&mut self, input: &'i [u8], mut start: usize, batch: &mut Batch<'i>) -> Result<(), Flaw> {
+        let Batch { commands, args, hashes } = batch;
+        commands.clear();
+        args.clear();
+        hashes.clear();
+        let (mut is_in_multi, mut row) = (false, None);
+        while is_in_multi || commands.len() < BATCH_COMMANDS {
+            let (first_arg, first_hash) = (args.len(), hashes.len());
+            let Some(end) = parse::<O>(&mut self.parser, input, start, args)? else { break };
+            let own = &args[first_arg..];
+            row = DATA_COMMANDS.resolve_after(row, own);
+            let was_in_multi = is_in_multi;
+            match row {
+                Some(row) => {
+                    Keyed::unhashed(&row.spec, own).hash_keys(self.engine).for_each(|hash| hashes.push(hash))
+                }
+                None if is_in_multi => is_in_multi = !is_bare(own, "exec"),
+                None if !is_bare(own, "multi") => {}
+                None if self.has_exec(input, start)? => is_in_multi = true,
+                None => break,
+            }
+            if is_in_multi != was_in_multi {
+                // MULTI and EXEC have done their work.
+                args.truncate(first_arg);
+            }
+            let (args, hashes) = (first_arg..args.len(), first_hash..hashes.len());
+            commands.push(Command { row, args, hashes, bytes: start..end, ends_unit: !is_in_multi });
+            start = end;
+        }
+        Ok(())
+    }
+
+    fn has_exec(&mut self, input: &[u8], multi: usize) -> Result<bool, Flaw> {
+        let ((parser, searched), mut args) = (&mut self.search, Vec::new());
+        while let Some(end) = parse::<O>(parser, input, multi + *searched, &mut args)? {
+            if is_bare(&args, "exec") {
+                *searched = 0;
+                return Ok(true);
+            }
+            *searched = end - multi;
+            args.clear();
+        }
+        Ok(false)
+    }
+
+    #[inline]
+    fn run_unit(&mut self, input: &[u8], batch: &Batch, unit: &[Command]) -> Result<(), Flaw> {
+        let (bytes, mut txn) = (unit[0].bytes.start..unit[unit.len() - 1].bytes.end, self.engine.begin());
+        match batch.keyed(&unit[0]).filter(|keyed| !keyed.hashes.is_empty()) {
+            Some(keyed) => keyed.lock(&mut txn, Patience::Forever),
+            None => {
+                // Some shard is needed in any case, so that exclusive work can wait this transaction out.
+                let mut claim = Claim::default();
+                claim.add_shard(0);
+                unit.iter()
+                    .filter_map(|command| batch.keyed(command))
+                    .for_each(|keyed| keyed.claim(self.engine, &mut claim));
+                txn.take(&claim, Patience::Forever)
+            }
+        };
+        txn.set_replaying();
+        self.origin.begin(&mut txn).map_err(|reason| Flaw { offset: bytes.start, reason })?;
+        for command in unit {
+            let outcome = match batch.keyed(command).zip(command.row) {
+                Some((keyed, row)) => self.run_data(&mut txn, keyed, row.action),
+                None => self.run_other(&batch.args[command.args.clone()]),
+            };
+            outcome.map_err(|reason| Flaw { offset: command.bytes.start, reason })?;
+        }
+        self.origin.end(&input[bytes], self.db);
+        Ok(())
+    }
+
+    #[inline]
+    fn run_data(&mut self, txn: &mut Txn, keyed: Keyed, handler: Handler) -> Result<(), String> {
+        self.reply.clear();
+        let outcome = Call::new(txn, self.db, keyed).run(handler, &mut self.reply);
+        outcome.or_else(|refusal| self.origin.failed(keyed.args[0], Some(refusal)))
+    }
+
+    fn run_other(&mut self, args: &[&[u8]]) -> Result<(), String> {
+        match *args {
+            [] => {}
+            [name, db] if is(name, "select") => {
+                let databases = self.engine.databases();
+                let db = parse_u64(db).and_then(|db| self.engine.database(db.try_into().ok()?).ok());
+                self.db = db.ok_or_else(|| {
+                    format!("it selects a database beyond `databases`, which is {databases}")
+                })?;
+            }
+            // Redis 6 logs these too.
+            [name, ..] if is(name, "ping") || is(name, "script") => {}
+            [name, ..] if !self.origin.run_other(args) => self.origin.failed(name, None)?,
+            _ => {}
+        }
+        Ok(())
+    }
+}
