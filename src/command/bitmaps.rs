@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::{Args, Call, Family, Handler, Keys, Outcome, Refusal, commands, integer, is};
 use crate::keyspace::{Deadline, Event, EventClass, OwnedValue};
 use crate::resp::Reply;
@@ -170,8 +172,8 @@ fn parse_overflow(arg: &[u8]) -> Outcome<Overflow> {
     found.map(|(_, overflow)| overflow).ok_or(Refusal::new("ERR Invalid OVERFLOW type specified"))
 }
 
-fn parse_steps(call: &Call) -> Outcome<Vec<Step>> {
-    let (mut args, mut steps, mut overflow) = (call.args_from(2), Vec::new(), Overflow::Wrap);
+fn parse_steps(call: &Call) -> Outcome<SmallVec<[Step; 4]>> {
+    let (mut args, mut steps, mut overflow) = (call.args_from(2), SmallVec::new(), Overflow::Wrap);
     while let Some(name) = args.next() {
         if is(name, "overflow") {
             overflow = parse_overflow(args.value()?)?;
@@ -206,18 +208,16 @@ fn bitfield(call: &mut Call, reply: &mut Reply, may_write: bool) -> Outcome {
 }
 
 /// Lengthens the string for all the steps, then runs them, each with its own reply.
+#[inline(always)]
 fn change_fields(call: &mut Call, reply: &mut Reply, steps: &[Step]) -> Outcome {
     let writes = steps.iter().filter(|step| step.action != Action::Get);
     let needed = writes.map(|step| step.field.span().end).max().unwrap_or(0);
     if needed > call.max_string_bytes {
         return Err(Refusal::TOO_LARGE);
     }
-    Ok(call.write(1).edit_string(|string, edit| {
-        let (grows, mut changed) = (string.len() < needed, false);
-        if grows {
-            string.resize(needed, 0);
-            edit.quietly();
-        }
+    let mut slot = call.write(1);
+    let (grows, mut changed) = (slot.string()?.map_or(0, <[u8]>::len) < needed, false);
+    Ok(slot.patch_string(needed, |string, edit| {
         for &Step { field, action, overflow } in steps {
             let old = field.get(string);
             let new = match action {

@@ -1,6 +1,5 @@
 //! One run of a data command: locking its keys, and what its handler can reach.
 
-use std::borrow::Cow;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -169,20 +168,30 @@ impl<'a, 'e> Call<'a, 'e> {
         self.txn.inspect(self.db, self.key(position))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn read_string(&mut self, position: usize) -> Outcome<Option<&[u8]>> {
         Ok(self.read(position).map(|entry| entry.string()).transpose()?)
     }
 
-    #[inline]
-    pub(crate) fn read_collection<C: Collection>(&mut self, position: usize) -> Outcome<Option<Cow<'_, C>>> {
-        Ok(self.read(position).map(|entry| entry.collection()).transpose()?)
+    #[inline(always)]
+    pub(crate) fn read_collection<C: Collection>(&mut self, position: usize) -> Outcome<Option<C::View<'_>>> {
+        Ok(self.read(position).map(|entry| entry.collection::<C>()).transpose()?)
     }
 
     /// See [`Txn::write`].
     #[inline(always)]
     pub(crate) fn write(&mut self, position: usize) -> Slot<'_, 'e> {
         self.txn.write(self.db, self.key(position))
+    }
+
+    /// As [`Call::write`], for a command that may add this many members to a set, a sorted set or a hash.
+    #[inline(always)]
+    pub(crate) fn write_adding(&mut self, position: usize, members: usize) -> Outcome<Slot<'_, 'e>> {
+        let slot = self.write(position);
+        // What is packed in an entry is too little to matter.
+        let held = slot.entry().and_then(|entry| entry.object()).map_or(0, |object| object.members());
+        Refusal::unless_members_fit(held + members)?;
+        Ok(slot)
     }
 
     /// Asks to be run again when one of the arguments in `keys` holds a `kind`.

@@ -8,31 +8,32 @@ use super::hashes::{HDEL, HSET, describe, value};
 use super::{Args, Call, Family, Handler, Keys, Outcome, Refusal, commands, integer, is};
 use crate::keyspace::{Deadline, Event, EventClass, UnixMs};
 use crate::resp::Reply;
-use crate::value::Hash;
 use crate::value::hash::Field;
+use crate::value::{Collection, Hash};
 
 pub(super) const FAMILY: Family<Handler> = commands! { "hash":
-    "hexpire", -6, [WRITE FAST], Keys::FIRST, |call, reply| hexpire(call, reply, TimeForm::Ex),
+    "hexpire", -6, [WRITE FAST AT_LAST], Keys::FIRST, |call, reply| hexpire(call, reply, TimeForm::Ex),
         "Sets fields' time to live in seconds.";
-    "hpexpire", -6, [WRITE FAST], Keys::FIRST, |call, reply| hexpire(call, reply, TimeForm::Px),
+    "hpexpire", -6, [WRITE FAST AT_LAST], Keys::FIRST, |call, reply| hexpire(call, reply, TimeForm::Px),
         "Sets fields' time to live in milliseconds.";
-    "hexpireat", -6, [WRITE FAST], Keys::FIRST, |call, reply| hexpire(call, reply, TimeForm::ExAt),
+    "hexpireat", -6, [WRITE FAST AT_LAST], Keys::FIRST, |call, reply| hexpire(call, reply, TimeForm::ExAt),
         "Sets fields' deadline in Unix seconds.";
-    "hpexpireat", -6, [WRITE FAST], Keys::FIRST, |call, reply| hexpire(call, reply, TimeForm::PxAt),
+    "hpexpireat", -6, [WRITE FAST AT_LAST], Keys::FIRST, |call, reply| hexpire(call, reply, TimeForm::PxAt),
         "Sets fields' deadline in Unix milliseconds.";
-    "httl", -5, [READONLY FAST], Keys::FIRST, |call, reply| httl(call, reply, TimeForm::Ex),
+    "httl", -5, [READONLY FAST AT_LAST], Keys::FIRST, |call, reply| httl(call, reply, TimeForm::Ex),
         "Gives fields' time to live in seconds.";
-    "hpttl", -5, [READONLY FAST], Keys::FIRST, |call, reply| httl(call, reply, TimeForm::Px),
+    "hpttl", -5, [READONLY FAST AT_LAST], Keys::FIRST, |call, reply| httl(call, reply, TimeForm::Px),
         "Gives fields' time to live in milliseconds.";
-    "hexpiretime", -5, [READONLY FAST], Keys::FIRST, |call, reply| httl(call, reply, TimeForm::ExAt),
+    "hexpiretime", -5, [READONLY FAST AT_LAST], Keys::FIRST, |call, reply| httl(call, reply, TimeForm::ExAt),
         "Gives fields' deadlines in Unix seconds.";
-    "hpexpiretime", -5, [READONLY FAST], Keys::FIRST, |call, reply| httl(call, reply, TimeForm::PxAt),
+    "hpexpiretime", -5, [READONLY FAST AT_LAST], Keys::FIRST, |call, reply| httl(call, reply, TimeForm::PxAt),
         "Gives fields' deadlines in Unix milliseconds.";
-    "hpersist", -5, [WRITE FAST], Keys::FIRST, hpersist, "Removes fields' deadlines.";
-    "hgetex", -5, [WRITE FAST], Keys::FIRST, hgetex, "Gives fields' values and changes their deadlines.";
+    "hpersist", -5, [WRITE FAST AT_LAST], Keys::FIRST, hpersist, "Removes fields' deadlines.";
+    "hgetex", -5, [WRITE FAST AT_LAST], Keys::FIRST, hgetex,
+        "Gives fields' values and changes their deadlines.";
     "hsetex", -6, [WRITE DENYOOM FAST], Keys::FIRST, hsetex,
         "Sets fields, perhaps on a condition or with a deadline.";
-    "hgetdel", -5, [WRITE FAST], Keys::FIRST, hgetdel, "Gives fields' values and removes the fields.";
+    "hgetdel", -5, [WRITE FAST AT_LAST], Keys::FIRST, hgetdel, "Gives fields' values and removes the fields.";
 };
 
 const HEXPIRE: Event = EventClass::Hash.event("hexpire");
@@ -81,8 +82,11 @@ fn set_deadlines<'a>(
     let over = slot.is_already_over(instant.into());
     slot.modify_field_deadlines(names, instant, |hash, edit, deadline| {
         for name in names {
-            if decide(hash.live(now).get(name), over) {
-                hash.set_deadline(name, deadline);
+            let (position, field) = hash.live(now).find(name).unzip();
+            if decide(field, over)
+                && let Some(position) = position
+            {
+                hash.set_deadline(position, deadline);
                 changed.push(name);
             }
         }
@@ -145,7 +149,7 @@ fn hgetdel(call: &mut Call, reply: &mut Reply) -> Outcome {
     let removed = call.write(1).modify_fields(names, |hash, edit| {
         let mut removed = false;
         for name in names {
-            value(hash.get_stored(name), reply);
+            value(hash.view().get_stored(name), reply);
             removed |= hash.remove(name);
         }
         edit.raise_if(removed, HDEL);
@@ -228,16 +232,17 @@ fn hsetex(call: &mut Call, reply: &mut Reply) -> Outcome {
         return Ok(());
     }
     let (key, names, instant) = (call.args[1], pairs.step_by(2), options.instant(call)?);
-    let mut slot = call.write(1);
+    let mut slot = call.write_adding(1, pairs.0.len() / 2)?;
     let over = slot.is_already_over(instant.into());
     let done = slot.modify_field_deadlines(names.clone(), instant, |hash, edit, deadline| {
-        let fields_agree = |wanted| names.clone().all(|name| hash.get_stored(name).is_some() == wanted);
+        let fields_agree =
+            |wanted| names.clone().all(|name| hash.view().get_stored(name).is_some() == wanted);
         if !options.fields_exist.is_none_or(fields_agree) {
             return false;
         }
         for [name, value] in pairs.0.as_chunks().0 {
             let deadline = if options.without_time {
-                hash.get_stored(name).and_then(|field| field.deadline)
+                hash.view().get_stored(name).and_then(|field| field.deadline)
             } else {
                 deadline
             };

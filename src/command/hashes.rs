@@ -12,25 +12,27 @@ use crate::keyspace::{Event, EventClass};
 use crate::resp::Reply;
 use crate::text::{DecimalError, add_decimal, parse_i64};
 use crate::value::hash::{Field, LiveHash};
-use crate::value::{Element, Hash};
+use crate::value::{Collection, Element, Hash};
 
 pub(super) const FAMILY: Family<Handler> = commands! { "hash":
-    "hset", -4, [WRITE DENYOOM FAST], Keys::FIRST, |call, reply| set(call).map(|added| reply.count(added)),
+    "hset", -4, [WRITE DENYOOM FAST AT_FIRST], Keys::FIRST,
+        |call, reply| set(call).map(|added| reply.count(added)),
         "Sets fields of a hash, which lose their deadlines.";
-    "hmset", -4, [WRITE DENYOOM FAST], Keys::FIRST, |call, reply| set(call).map(|_| reply.ok()),
+    "hmset", -4, [WRITE DENYOOM FAST AT_FIRST], Keys::FIRST, |call, reply| set(call).map(|_| reply.ok()),
         "The old form of HSET.";
-    "hsetnx", 4, [WRITE DENYOOM FAST], Keys::FIRST, hsetnx, "Sets a field if it is missing.";
-    "hdel", -3, [WRITE FAST], Keys::FIRST, hdel, "Removes fields from a hash.";
-    "hincrby", 4, [WRITE DENYOOM FAST], Keys::FIRST, hincrby, "Adds to a counter in a field.";
-    "hincrbyfloat", 4, [WRITE DENYOOM FAST], Keys::FIRST, hincrbyfloat,
+    "hsetnx", 4, [WRITE DENYOOM FAST AT_FIRST], Keys::FIRST, hsetnx, "Sets a field if it is missing.";
+    "hdel", -3, [WRITE FAST AT_EACH], Keys::FIRST, hdel, "Removes fields from a hash.";
+    "hincrby", 4, [WRITE DENYOOM FAST AT_FIRST], Keys::FIRST, hincrby, "Adds to a counter in a field.";
+    "hincrbyfloat", 4, [WRITE DENYOOM FAST AT_FIRST], Keys::FIRST, hincrbyfloat,
         "Adds to a decimal number in a field.";
-    "hget", 3, [READONLY FAST], Keys::FIRST, |call, reply| describe(call, reply, call.args_from(2), value),
+    "hget", 3, [READONLY FAST AT_EACH], Keys::FIRST,
+        |call, reply| describe(call, reply, call.args_from(2), value),
         "Gives a field's value.";
-    "hmget", -3, [READONLY FAST], Keys::FIRST, hmget, "Gives the values of several fields.";
-    "hexists", 3, [READONLY FAST], Keys::FIRST,
+    "hmget", -3, [READONLY FAST AT_EACH], Keys::FIRST, hmget, "Gives the values of several fields.";
+    "hexists", 3, [READONLY FAST AT_EACH], Keys::FIRST,
         |call, reply| describe(call, reply, call.args_from(2), |field, reply| reply.flag(field.is_some())),
         "Tells whether a hash has a field.";
-    "hstrlen", 3, [READONLY FAST], Keys::FIRST, hstrlen, "Gives the length of a field's value.";
+    "hstrlen", 3, [READONLY FAST AT_EACH], Keys::FIRST, hstrlen, "Gives the length of a field's value.";
     "hlen", 2, [READONLY FAST], Keys::FIRST, |call, reply| read(call, |hash| reply.count(hash.len())),
         "Counts a hash's live fields.";
     "hgetall", 2, [READONLY], Keys::FIRST,
@@ -50,7 +52,7 @@ pub(super) const HSET: Event = EventClass::Hash.event("hset");
 pub(super) const HDEL: Event = EventClass::Hash.event("hdel");
 
 /// Shows `look` the live fields of argument 1. A missing key has none.
-#[inline]
+#[inline(always)]
 fn read<R>(call: &mut Call, look: impl FnOnce(LiveHash) -> R) -> Outcome<R> {
     let now = call.txn.field_time();
     Ok(look(call.read_collection::<Hash>(1)?.unwrap_or_default().live(now)))
@@ -108,16 +110,19 @@ fn list(
 #[inline]
 fn set(call: &mut Call) -> Outcome<usize> {
     let (pairs, []) = call.args[2..].as_chunks::<2>() else { return Err(Refusal::arity(call.spec.name)) };
-    Ok(call.write(1).modify_fields(pairs.iter().map(|&[name, _]| name), |hash, edit| {
-        edit.raise(HSET);
-        pairs.iter().filter(|[name, value]| hash.insert(name, value, None)).count()
-    })?)
+    Ok(call.write_adding(1, pairs.len())?.modify_fields(
+        pairs.iter().map(|&[name, _]| name),
+        |hash, edit| {
+            edit.raise(HSET);
+            pairs.iter().filter(|[name, value]| hash.insert(name, value, None)).count()
+        },
+    )?)
 }
 
 fn hsetnx(call: &mut Call, reply: &mut Reply) -> Outcome {
     let (name, value) = (call.args[2], call.args[3]);
-    reply.flag(call.write(1).modify_fields(once(name), |hash, edit| {
-        let added = hash.get_stored(name).is_none() && hash.insert(name, value, None);
+    reply.flag(call.write_adding(1, 1)?.modify_fields(once(name), |hash, edit| {
+        let added = hash.view().get_stored(name).is_none() && hash.insert(name, value, None);
         edit.raise_if(added, HSET);
         added
     })?);
@@ -134,18 +139,29 @@ fn hdel(call: &mut Call, reply: &mut Reply) -> Outcome {
     Ok(())
 }
 
-/// The value of a field that is being added to, and the deadline that it keeps.
-fn addend<'a>(hash: &'a Hash, name: &'a [u8]) -> (Element<'a>, Option<i64>) {
-    hash.get_stored(name).map_or((Element::Borrowed(b"0"), None), |field| (field.value, field.deadline))
+/// The position and value of a field that is being added to, and the deadline that it keeps.
+#[inline(always)]
+fn addend<'a>(hash: &'a Hash, name: &'a [u8]) -> (Option<usize>, Element<'a>, Option<i64>) {
+    match hash.view().find(name) {
+        Some((position, field)) => (Some(position), field.value, field.deadline),
+        None => (None, Element::Borrowed(b"0"), None),
+    }
+}
+
+fn store_sum(hash: &mut Hash, position: Option<usize>, name: &[u8], sum: &[u8]) {
+    match position {
+        Some(position) => hash.set_value(position, name, sum),
+        None => _ = hash.insert(name, sum, None),
+    }
 }
 
 fn hincrby(call: &mut Call, reply: &mut Reply) -> Outcome {
     let (name, by) = (call.args[2], integer(call.args[3])?);
-    call.write(1).modify_fields(once(name), |hash, edit| {
-        let (current, deadline) = addend(hash, name);
+    call.write_adding(1, 1)?.modify_fields(once(name), |hash, edit| {
+        let (position, current, _) = addend(hash, name);
         let current = parse_i64(&current).ok_or(Refusal::HASH_VALUE_NOT_AN_INTEGER)?;
         let sum = current.checked_add(by).ok_or(Refusal::OVERFLOW)?;
-        hash.insert(name, itoa::Buffer::new().format(sum).as_bytes(), deadline);
+        store_sum(hash, position, name, itoa::Buffer::new().format(sum).as_bytes());
         edit.raise(EventClass::Hash.event("hincrby"));
         reply.integer(sum);
         Ok(())
@@ -158,16 +174,17 @@ fn hincrbyfloat(call: &mut Call, reply: &mut Reply) -> Outcome {
         DecimalError::NotFinite => Refusal::new("ERR value is NaN or Infinity"),
         _ => Refusal::NOT_A_FLOAT,
     })?;
-    let (sum, deadline) = call.write(1).modify_fields(once(name), |hash, edit| -> Outcome<_> {
-        let (current, deadline) = addend(hash, name);
-        let sum = add_decimal(&current, by).map_err(|error| match error {
-            DecimalError::NotFinite => Refusal::new("ERR increment would produce NaN or Infinity"),
-            _ => Refusal::new("ERR hash value is not a float"),
-        })?;
-        hash.insert(name, &sum, deadline);
-        edit.raise(EventClass::Hash.event("hincrbyfloat"));
-        Ok((sum, deadline))
-    })??;
+    let (sum, deadline) =
+        call.write_adding(1, 1)?.modify_fields(once(name), |hash, edit| -> Outcome<_> {
+            let (position, current, deadline) = addend(hash, name);
+            let sum = add_decimal(&current, by).map_err(|error| match error {
+                DecimalError::NotFinite => Refusal::new("ERR increment would produce NaN or Infinity"),
+                _ => Refusal::new("ERR hash value is not a float"),
+            })?;
+            store_sum(hash, position, name, &sum);
+            edit.raise(EventClass::Hash.event("hincrbyfloat"));
+            Ok((sum, deadline))
+        })??;
     // The sum is logged, since another machine might round differently.
     match deadline {
         Some(_) => call.log(&[b"HSETEX", key, b"KEEPTTL", b"FIELDS", b"1", name, &sum]),

@@ -3,10 +3,11 @@
 use super::{Call, Family, Handler, Keys, Outcome, Refusal, commands};
 use crate::keyspace::{Event, EventClass, Modes};
 use crate::resp::Reply;
-use crate::value::hyperloglog::{self, Fault, Observation, Union};
+use crate::value::hyperloglog::{self, Fault, News, Observation, Union};
 
 pub(super) const FAMILY: Family<Handler> = commands! { "hyperloglog":
-    "pfadd", -2, [WRITE DENYOOM FAST], Keys::FIRST, pfadd, "Adds elements to a counter of distinct elements.";
+    "pfadd", -2, [WRITE DENYOOM FAST AT_EACH], Keys::FIRST, pfadd,
+        "Adds elements to a counter of distinct elements.";
     "pfcount", -2, [READONLY MAY_REPLICATE], Keys::ALL, pfcount,
         "Estimates how many distinct elements the counters have seen.";
     "pfmerge", -2, [WRITE DENYOOM], Keys::ALL, pfmerge, "Adds counters into the first one.";
@@ -24,26 +25,24 @@ impl From<Fault> for Refusal {
 }
 
 fn pfadd(call: &mut Call, reply: &mut Reply) -> Outcome {
-    let mut observations = call.args_from(2).map(Observation::of).peekable();
+    let (mut observations, mut news) = (call.args_from(2).map(Observation::of), None);
     let mut slot = call.write(1);
     // Most additions to a full counter change nothing, and need not copy or log it.
     if let Some(counter) = slot.string()? {
         hyperloglog::validate(counter)?;
-        loop {
-            let Some(&seen) = observations.peek() else {
+        while news.is_none() {
+            let Some(seen) = observations.next() else {
                 reply.flag(false);
                 return Ok(());
             };
-            if hyperloglog::is_news(counter, seen)? {
-                break;
-            }
-            observations.next();
+            news = News::of(counter, seen)?;
         }
     }
     reply.flag(true);
     Ok(slot.edit_string(|counter, edit| {
         edit.raise(PFADD);
         hyperloglog::start_if_empty(counter);
+        news.map(|news| news.record(counter)).transpose()?;
         observations.try_for_each(|seen| hyperloglog::record(counter, seen))
     })??)
 }
@@ -62,8 +61,6 @@ fn pfcount(call: &mut Call, reply: &mut Reply) -> Outcome {
     Ok(())
 }
 
-/// Not inlined, or counting one key would set aside stack for the registers.
-#[inline(never)]
 fn estimate_union(call: &mut Call) -> Outcome<u64> {
     let mut union = Union::default();
     absorb_keys(call, &mut union)?;
@@ -78,7 +75,7 @@ fn estimate_one(call: &mut Call) -> Outcome<u64> {
     }
     let estimate = hyperloglog::estimate(counter)?;
     if call.txn.is_replaying() || !call.txn.engine().modes().intersects(Modes::REPLICA | Modes::PAUSED) {
-        call.write(1).edit_string(|counter, edit| {
+        call.write(1).patch_string(0, |counter, edit| {
             hyperloglog::cache_estimate(counter, estimate);
             edit.quietly();
         })?;

@@ -9,31 +9,33 @@ use super::lists::push_event;
 use super::{Call, Family, Handler, Keys, Outcome, Refusal, commands, is};
 use crate::keyspace::{Edit, Event, EventClass};
 use crate::resp::Reply;
-use crate::value::{End, Kind, List};
+use crate::value::{Collection, End, Kind, List, ListView};
 
 const ALL_BUT_LAST: Keys = Keys::Range(1, -2, 1);
 
 pub(super) const FAMILY: Family<Handler> = commands! { "list":
-    "lpop", -2, [WRITE FAST], Keys::FIRST, |call, reply| pop(call, reply, End::Front),
+    "lpop", -2, [WRITE FAST AT_FRONT], Keys::FIRST, |call, reply| pop(call, reply, End::Front),
         "Takes elements from a list's head.";
-    "rpop", -2, [WRITE FAST], Keys::FIRST, |call, reply| pop(call, reply, End::Back),
+    "rpop", -2, [WRITE FAST AT_BACK], Keys::FIRST, |call, reply| pop(call, reply, End::Back),
         "Takes elements from a list's tail.";
-    "blpop", -3, [WRITE BLOCKING], ALL_BUT_LAST, |call, reply| blocking_pop(call, reply, End::Front),
+    "blpop", -3, [WRITE BLOCKING AT_FRONT], ALL_BUT_LAST, |call, reply| blocking_pop(call, reply, End::Front),
         "Takes the head of the first list that has one, or waits.";
-    "brpop", -3, [WRITE BLOCKING], ALL_BUT_LAST, |call, reply| blocking_pop(call, reply, End::Back),
+    "brpop", -3, [WRITE BLOCKING AT_BACK], ALL_BUT_LAST, |call, reply| blocking_pop(call, reply, End::Back),
         "Takes the tail of the first list that has one, or waits.";
-    "lmpop", -4, [WRITE], Keys::Counted(1, 1), lmpop, "Takes elements from the first list that has any.";
-    "blmpop", -5, [WRITE BLOCKING], Keys::Counted(2, 1), blmpop,
+    "lmpop", -4, [WRITE AT_FRONT AT_BACK], Keys::Counted(1, 1), lmpop,
+        "Takes elements from the first list that has any.";
+    "blmpop", -5, [WRITE BLOCKING AT_FRONT AT_BACK], Keys::Counted(2, 1), blmpop,
         "Takes elements from the first list that has any, or waits.";
-    "lmove", 5, [WRITE DENYOOM], Keys::FIRST_TWO, |call, reply| lmove(call, reply, ends(call)?).map(drop),
+    "lmove", 5, [WRITE DENYOOM AT_FRONT AT_BACK], Keys::FIRST_TWO,
+        |call, reply| lmove(call, reply, ends(call)?).map(drop),
         "Moves an element from one list to another.";
-    "rpoplpush", 3, [WRITE DENYOOM], Keys::FIRST_TWO,
+    "rpoplpush", 3, [WRITE DENYOOM AT_FRONT AT_BACK], Keys::FIRST_TWO,
         |call, reply| lmove(call, reply, TAIL_TO_HEAD).map(drop),
         "Moves one list's tail to another's head.";
-    "blmove", 6, [WRITE DENYOOM BLOCKING], Keys::FIRST_TWO,
+    "blmove", 6, [WRITE DENYOOM BLOCKING AT_FRONT AT_BACK], Keys::FIRST_TWO,
         |call, reply| blocking_move(call, reply, ends(call)?),
         "Moves an element from one list to another, or waits.";
-    "brpoplpush", 4, [WRITE DENYOOM BLOCKING], Keys::FIRST_TWO,
+    "brpoplpush", 4, [WRITE DENYOOM BLOCKING AT_FRONT AT_BACK], Keys::FIRST_TWO,
         |call, reply| blocking_move(call, reply, TAIL_TO_HEAD),
         "Moves one list's tail to another's head, or waits.";
 };
@@ -64,12 +66,13 @@ fn take(
     header: impl FnOnce(&mut Reply, usize),
 ) -> Outcome<Option<usize>> {
     Ok(call.write(key).modify(|list: &mut List, edit| {
-        let span = (list.len() > 0).then(|| list.span(end, count))?;
-        let taken = span.len();
+        let view = Some(list.view()).filter(|view| view.len() > 0)?;
+        let taken = count.min(view.len());
         header(reply, taken);
         match end {
-            End::Front => list.range(span).for_each(|element| reply.bulk(element)),
-            End::Back => list.range(span).rev().for_each(|element| reply.bulk(element)),
+            _ if taken == 1 => reply.bulk_or_null(view.outermost(end)),
+            End::Front => view.range(view.span(end, taken)).for_each(|element| reply.bulk(element)),
+            End::Back => view.range(view.span(end, taken)).rev().for_each(|element| reply.bulk(element)),
         }
         list.trim(end, taken);
         edit.raise_if(taken > 0, pop_event(end));
@@ -143,9 +146,8 @@ fn blmpop(call: &mut Call, reply: &mut Reply) -> Outcome {
 
 /// Returns whether there was an element to move.
 fn lmove(call: &mut Call, reply: &mut Reply, (from, to): (End, End)) -> Outcome<bool> {
-    let outermost = |list: &List| {
-        list.get(list.span(from, 1).start).map(|element| SmallVec::<[u8; 64]>::from_slice(&element))
-    };
+    let outermost =
+        |list: ListView| list.outermost(from).map(|element| SmallVec::<[u8; 64]>::from_slice(&element));
     // The push comes first, so that rotating a list of one keeps its key and deadline.
     let push = |list: &mut List, edit: &mut Edit, element: &[u8]| {
         list.push(to, element);
@@ -156,14 +158,14 @@ fn lmove(call: &mut Call, reply: &mut Reply, (from, to): (End, End)) -> Outcome<
         edit.raise(pop_event(from));
     };
     let element = if call.args[1] == call.args[2] {
-        call.write(1).modify(|list, edit| {
-            outermost(list).inspect(|element| {
+        call.write(1).modify(|list: &mut List, edit| {
+            outermost(list.view()).inspect(|element| {
                 push(list, edit, element);
                 pop(list, edit);
             })
         })?
     } else {
-        let element = call.write(1).collection::<List>()?.and_then(|list| outermost(&list));
+        let element = call.write(1).collection::<List>()?.and_then(outermost);
         if let Some(element) = &element {
             call.write(2).modify(|list, edit| push(list, edit, element))?;
             call.write(1).modify(pop)?;

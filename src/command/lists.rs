@@ -5,25 +5,28 @@ use super::{Call, Family, Handler, Keys, Outcome, Refusal, commands, integer, is
 use crate::keyspace::{Event, EventClass};
 use crate::resp::Reply;
 use crate::text::clamp_range;
-use crate::value::{End, List};
+use crate::value::{Collection, End, List, ListView};
 
 pub(super) const FAMILY: Family<Handler> = commands! { "list":
-    "lpush", -3, [WRITE DENYOOM FAST], Keys::FIRST, |call, reply| push(call, reply, End::Front, true),
+    "lpush", -3, [WRITE DENYOOM FAST AT_FRONT], Keys::FIRST,
+        |call, reply| push(call, reply, End::Front, true),
         "Adds elements at a list's head.";
-    "rpush", -3, [WRITE DENYOOM FAST], Keys::FIRST, |call, reply| push(call, reply, End::Back, true),
+    "rpush", -3, [WRITE DENYOOM FAST AT_BACK], Keys::FIRST, |call, reply| push(call, reply, End::Back, true),
         "Adds elements at a list's tail.";
-    "lpushx", -3, [WRITE DENYOOM FAST], Keys::FIRST, |call, reply| push(call, reply, End::Front, false),
+    "lpushx", -3, [WRITE DENYOOM FAST AT_FRONT], Keys::FIRST,
+        |call, reply| push(call, reply, End::Front, false),
         "Adds elements at the head of a list that exists.";
-    "rpushx", -3, [WRITE DENYOOM FAST], Keys::FIRST, |call, reply| push(call, reply, End::Back, false),
+    "rpushx", -3, [WRITE DENYOOM FAST AT_BACK], Keys::FIRST,
+        |call, reply| push(call, reply, End::Back, false),
         "Adds elements at the tail of a list that exists.";
     "llen", 2, [READONLY FAST], Keys::FIRST, llen, "Counts a list's elements.";
-    "lindex", 3, [READONLY], Keys::FIRST, lindex, "Gives the element at an index.";
-    "lrange", 4, [READONLY], Keys::FIRST, lrange, "Gives the elements between two indexes.";
-    "lpos", -3, [READONLY], Keys::FIRST, lpos, "Gives the indexes at which an element occurs.";
-    "lset", 4, [WRITE DENYOOM], Keys::FIRST, lset, "Replaces the element at an index.";
+    "lindex", 3, [READONLY AT_FRONT], Keys::FIRST, lindex, "Gives the element at an index.";
+    "lrange", 4, [READONLY AT_FRONT], Keys::FIRST, lrange, "Gives the elements between two indexes.";
+    "lpos", -3, [READONLY AT_FRONT], Keys::FIRST, lpos, "Gives the indexes at which an element occurs.";
+    "lset", 4, [WRITE DENYOOM AT_FRONT], Keys::FIRST, lset, "Replaces the element at an index.";
     "linsert", 5, [WRITE DENYOOM], Keys::FIRST, linsert, "Adds an element before or after another.";
     "lrem", 4, [WRITE], Keys::FIRST, lrem, "Removes occurrences of an element.";
-    "ltrim", 4, [WRITE], Keys::FIRST, ltrim, "Keeps only the elements between two indexes.";
+    "ltrim", 4, [WRITE AT_FRONT AT_BACK], Keys::FIRST, ltrim, "Keeps only the elements between two indexes.";
 };
 
 pub(super) fn push_event(end: End) -> Event {
@@ -49,7 +52,7 @@ fn llen(call: &mut Call, reply: &mut Reply) -> Outcome {
 }
 
 /// The index that an argument names, if the list has it. A negative one counts from the tail.
-fn index_in(list: &List, arg: &[u8]) -> Outcome<Option<usize>> {
+fn index_in(list: ListView, arg: &[u8]) -> Outcome<Option<usize>> {
     let index = integer(arg)?;
     let from_head = if index < 0 { index + list.len() as i64 } else { index };
     Ok(usize::try_from(from_head).ok().filter(|&index| index < list.len()))
@@ -58,7 +61,7 @@ fn index_in(list: &List, arg: &[u8]) -> Outcome<Option<usize>> {
 fn lindex(call: &mut Call, reply: &mut Reply) -> Outcome {
     let index = call.args[2];
     match call.read_collection::<List>(1)? {
-        Some(list) => reply.bulk_or_null(index_in(&list, index)?.and_then(|index| list.get(index))),
+        Some(list) => reply.bulk_or_null(index_in(list, index)?.and_then(|index| list.get(index))),
         None => reply.null(),
     }
     Ok(())
@@ -104,14 +107,18 @@ fn lpos(call: &mut Call, reply: &mut Reply) -> Outcome {
     }
     let list = call.read_collection::<List>(1)?.unwrap_or_default();
     let (from, rank) = signed_count(rank);
-    let mut positions = list.positions(wanted, from, unlimited_if_zero(depth)).skip(rank - 1);
-    if let Some(count) = count {
-        let positions: Vec<usize> = positions.take(unlimited_if_zero(count)).collect();
-        reply.array(positions.len());
-        positions.into_iter().for_each(|position| reply.count(position));
-    } else if let Some(position) = positions.next() {
-        reply.count(position);
-    } else {
+    let (start, most, mut found) = (reply.mark(), count.map_or(1, unlimited_if_zero), 0);
+    let mut skipped = 1..rank;
+    list.search(wanted, from, unlimited_if_zero(depth), |position| {
+        if skipped.next().is_none() {
+            reply.count(position);
+            found += 1;
+        }
+        found < most
+    });
+    if count.is_some() {
+        reply.insert(start, |reply| reply.array(found));
+    } else if found == 0 {
         reply.null();
     }
     Ok(())
@@ -123,7 +130,7 @@ fn lset(call: &mut Call, reply: &mut Reply) -> Outcome {
         if list.len() == 0 {
             return Err(Refusal::NO_SUCH_KEY);
         }
-        list.set(index_in(list, index)?.ok_or(Refusal::new("ERR index out of range"))?, element);
+        list.set(index_in(list.view(), index)?.ok_or(Refusal::new("ERR index out of range"))?, element);
         edit.raise(EventClass::List.event("lset"));
         reply.ok();
         Ok(())
@@ -136,7 +143,12 @@ fn linsert(call: &mut Call, reply: &mut Reply) -> Outcome {
         return Err(Refusal::SYNTAX);
     }
     reply.integer(call.write(1).modify(|list: &mut List, edit| {
-        let Some(index) = list.positions(pivot, End::Front, usize::MAX).next() else {
+        let mut found = None;
+        list.view().search(pivot, End::Front, usize::MAX, |index| {
+            found = Some(index);
+            false
+        });
+        let Some(index) = found else {
             return if list.len() == 0 { 0 } else { -1 };
         };
         list.insert(index + usize::from(is(side, "after")), element);

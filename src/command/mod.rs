@@ -4,6 +4,7 @@
 //! A handler gets a [`Call`], whose keys are already locked, and writes one reply. The server adds the
 //! commands that concern connections to the same kind of [`Table`].
 
+mod aims;
 pub(crate) mod args;
 mod bitmaps;
 mod call;
@@ -16,6 +17,8 @@ mod hashes;
 mod hyperloglog;
 mod keys;
 mod lcs;
+#[cfg(test)]
+mod limit_tests;
 mod list_pops;
 mod lists;
 mod picks;
@@ -30,6 +33,7 @@ mod table;
 
 use std::sync::LazyLock;
 
+pub(crate) use aims::Aims;
 pub(crate) use args::{Args, integer, is};
 pub(crate) use call::{Block, Call, Handler, Keyed};
 pub(crate) use refusal::{Outcome, Refusal, whole_or_nothing};

@@ -55,20 +55,25 @@ impl Picks {
         if repeats {
             (0..count).for_each(|_| write(fastrand::usize(..len), reply));
         } else {
-            distinct(count, len).into_iter().for_each(|index| write(index, reply));
+            distinct(count, len, |index| write(index, reply));
         }
         Ok(())
     }
 }
 
-/// `count` different indexes below `len`, in time that follows `count`.
-fn distinct(count: usize, len: usize) -> Vec<usize> {
-    if count >= len / 8 {
-        return fastrand::choose_multiple(0..len, count);
+/// Visits `count` different indexes below `len`, in time that follows `count`.
+fn distinct(count: usize, len: usize, visit: impl FnMut(usize)) {
+    /// So few are searched faster than they are hashed.
+    const FEW: usize = 32;
+    let draws = std::iter::repeat_with(|| fastrand::usize(..len));
+    if count <= FEW.min(len / 2) {
+        let mut seen = smallvec::SmallVec::<[usize; FEW]>::new();
+        let is_new = |index: &usize| (!seen.contains(index)).then(|| seen.push(*index)).is_some();
+        draws.filter(is_new).take(count).for_each(visit);
+    } else if count >= len / 8 {
+        fastrand::choose_multiple(0..len, count).into_iter().for_each(visit);
+    } else {
+        let mut seen = HashSet::with_capacity(count);
+        draws.filter(|&index| seen.insert(index)).take(count).for_each(visit);
     }
-    let mut seen = HashSet::with_capacity(count);
-    std::iter::repeat_with(|| fastrand::usize(..len))
-        .filter(|&index| seen.insert(index))
-        .take(count)
-        .collect()
 }

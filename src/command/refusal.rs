@@ -5,6 +5,7 @@ use std::fmt::Display;
 
 use crate::error::Error;
 use crate::resp::{Mark, Reply};
+use crate::value::MAX_MEMBERS;
 
 /// After an error, whatever the handler had written is taken back.
 pub(crate) type Outcome<T = ()> = Result<T, Refusal>;
@@ -65,6 +66,17 @@ impl Refusal {
     /// The start of a client's argument, for use in a message.
     pub(crate) fn echo(arg: &[u8]) -> Cow<'_, str> {
         String::from_utf8_lossy(&arg[..arg.len().min(ECHO_BYTES)])
+    }
+
+    /// For a command that could bring a collection to this size.
+    #[inline(always)]
+    pub(crate) fn unless_members_fit(members: usize) -> Outcome {
+        if members > MAX_MEMBERS {
+            return Err(Refusal::err(format_args!(
+                "a set, sorted set or hash may have at most {MAX_MEMBERS} members"
+            )));
+        }
+        Ok(())
     }
 
     pub(crate) fn arity(command: &str) -> Refusal {

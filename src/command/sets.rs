@@ -1,26 +1,29 @@
 //! Commands on sets.
 
-use std::borrow::Cow;
 use std::collections::HashSet;
 use std::ops::Range;
+
+use smallvec::SmallVec;
 
 use super::args::{ScanOptions, at_least};
 use super::picks::Picks;
 use super::{Call, Family, Handler, Keys, Outcome, Refusal, commands, is};
 use crate::keyspace::{Event, EventClass, OwnedValue};
 use crate::resp::Reply;
-use crate::value::{Element, Set};
+use crate::value::{Collection, Element, MAX_MEMBERS, Set, SetView};
 
 pub(super) const FAMILY: Family<Handler> = commands! { "set":
-    "sadd", -3, [WRITE DENYOOM FAST], Keys::FIRST, |call, reply| change_each(call, reply, Set::insert, SADD),
+    "sadd", -3, [WRITE DENYOOM FAST AT_EACH], Keys::FIRST,
+        |call, reply| change_each(call, reply, Set::insert, SADD),
         "Adds members to a set.";
-    "srem", -3, [WRITE FAST], Keys::FIRST, |call, reply| change_each(call, reply, Set::remove, SREM),
+    "srem", -3, [WRITE FAST AT_EACH], Keys::FIRST, |call, reply| change_each(call, reply, Set::remove, SREM),
         "Removes members from a set.";
-    "smove", 4, [WRITE FAST], Keys::FIRST_TWO, smove, "Moves a member from one set to another.";
+    "smove", 4, [WRITE FAST AT_LAST], Keys::FIRST_TWO, smove, "Moves a member from one set to another.";
     "spop", -2, [WRITE FAST], Keys::FIRST, spop, "Takes members at random.";
     "scard", 2, [READONLY FAST], Keys::FIRST, scard, "Counts a set's members.";
-    "sismember", 3, [READONLY FAST], Keys::FIRST, contains, "Tells whether a set has a member.";
-    "smismember", -3, [READONLY FAST], Keys::FIRST, smismember, "Tells which of several members a set has.";
+    "sismember", 3, [READONLY FAST AT_EACH], Keys::FIRST, contains, "Tells whether a set has a member.";
+    "smismember", -3, [READONLY FAST AT_EACH], Keys::FIRST, smismember,
+        "Tells which of several members a set has.";
     "smembers", 2, [READONLY], Keys::FIRST, smembers, "Gives every member of a set.";
     "srandmember", -2, [READONLY], Keys::FIRST, srandmember, "Gives members at random.";
     "sscan", -3, [READONLY], Keys::FIRST, sscan, "Walks over a set, a few members at a time.";
@@ -43,7 +46,7 @@ pub(super) const FAMILY: Family<Handler> = commands! { "set":
 const SADD: Event = EventClass::Set.event("sadd");
 const SREM: Event = EventClass::Set.event("srem");
 
-#[inline]
+#[inline(always)]
 fn change_each(
     call: &mut Call,
     reply: &mut Reply,
@@ -51,7 +54,8 @@ fn change_each(
     event: Event,
 ) -> Outcome {
     let members = call.args_from(2);
-    reply.count(call.write(1).modify(|set: &mut Set, edit| {
+    let most_added = if event == SADD { members.0.len() } else { 0 };
+    reply.count(call.write_adding(1, most_added)?.modify(|set: &mut Set, edit| {
         let changed = members.filter(|member| change(set, member)).count();
         edit.raise_if(changed > 0, event);
         changed
@@ -63,7 +67,7 @@ fn smove(call: &mut Call, reply: &mut Reply) -> Outcome {
     let member = call.args[3];
     let found = call.write(1).collection::<Set>()?.map(|set| set.contains(member));
     if found.is_some() {
-        call.write(2).collection::<Set>()?;
+        call.write_adding(2, 1)?.collection::<Set>()?;
     }
     if found == Some(true) && call.args[1] != call.args[2] {
         call.write(1).modify(|set: &mut Set, edit| edit.raise_if(set.remove(member), SREM))?;
@@ -89,7 +93,7 @@ fn spop(call: &mut Call, reply: &mut Reply) -> Outcome {
         }
         for _ in 0..taken {
             let position = fastrand::usize(..set.len());
-            let member = set.at(position);
+            let member = set.view().at(position);
             reply.bulk(member);
             popped.extend(journaled.then(|| member.to_vec()));
             set.remove_at(position);
@@ -158,27 +162,44 @@ fn sscan(call: &mut Call, reply: &mut Reply) -> Outcome {
 type Members<'a> = Box<dyn Iterator<Item = Element<'a>> + 'a>;
 
 /// Gives each member of the result once. There is at least one set.
-type Operation = for<'a> fn(&'a mut [Cow<'_, Set>]) -> Members<'a>;
+type Operation = for<'a> fn(&'a mut [SetView<'_>]) -> Outcome<Members<'a>>;
 
-fn intersection<'a>(sets: &'a mut [Cow<Set>]) -> Members<'a> {
+/// Among more sets than this, asking each about a member costs more than gathering their members.
+const FEW_SETS: usize = 4;
+
+fn intersection<'a>(sets: &'a mut [SetView]) -> Outcome<Members<'a>> {
     sets.sort_by_key(|set| set.len());
     let sets = &*sets;
-    Box::new(sets[0].iter().filter(|member| sets[1..].iter().all(|set| set.contains(member))))
+    Ok(Box::new(sets[0].iter().filter(|member| sets[1..].iter().all(|set| set.contains(member)))))
 }
 
-fn union<'a>(sets: &'a mut [Cow<Set>]) -> Members<'a> {
-    let mut seen = Set::default();
-    Box::new(sets.iter().flat_map(|set| set.iter()).filter(move |member| seen.insert(member)))
+/// The members of `set` that none of `others` has.
+fn beyond<'a>(set: SetView<'a>, others: &'a [SetView]) -> impl Iterator<Item = Element<'a>> {
+    set.iter().filter(|member| !others.iter().any(|other| other.contains(member)))
 }
 
-fn difference<'a>(sets: &'a mut [Cow<Set>]) -> Members<'a> {
-    let (first, others) = (&sets[0], &sets[1..]);
+fn total_len(sets: &[SetView]) -> usize {
+    sets.iter().map(|set| set.len()).sum()
+}
+
+fn union<'a>(sets: &'a mut [SetView]) -> Outcome<Members<'a>> {
+    Refusal::unless_members_fit(total_len(sets))?;
+    let (sets, mut seen) = (&*sets, Set::default());
+    Ok(if sets.len() <= FEW_SETS {
+        Box::new((0..sets.len()).flat_map(|index| beyond(sets[index], &sets[..index])))
+    } else {
+        Box::new(sets.iter().flat_map(|set| set.iter()).filter(move |member| seen.insert(member)))
+    })
+}
+
+fn difference<'a>(sets: &'a mut [SetView]) -> Outcome<Members<'a>> {
+    let (first, others) = (sets[0], &sets[1..]);
     // Asking each of many small sets about every member would be quadratic.
-    if others.iter().map(|set| set.len()).sum::<usize>() < first.len() * others.len().saturating_sub(1) / 2 {
+    if total_len(others) < MAX_MEMBERS.min(first.len() * others.len().saturating_sub(1) / 2) {
         let excluded: Set = others.iter().flat_map(|set| set.iter()).collect();
-        return Box::new(first.iter().filter(move |member| !excluded.contains(member)));
+        return Ok(Box::new(first.iter().filter(move |member| !excluded.view().contains(member))));
     }
-    Box::new(first.iter().filter(|member| !others.iter().any(|set| set.contains(member))))
+    Ok(Box::new(beyond(first, others)))
 }
 
 /// Shows `consume` the result of an operation on the sets at `keys`, where a missing one is empty.
@@ -188,15 +209,16 @@ fn operate<R>(
     operation: Operation,
     consume: impl FnOnce(Members) -> R,
 ) -> Outcome<R> {
-    // A key that is named again adds nothing but a copy. The first is apart, since it may be taken from
-    // itself.
-    let (mut values, mut named, args) = (Vec::new(), HashSet::new(), call.args);
-    for key in keys.clone().filter(|&key| key == keys.start || named.insert(args[key])) {
-        let value = call.read(key).map(|entry| entry.to_owned());
-        values.push(value.unwrap_or_else(|| OwnedValue::from_collection(Set::default())));
+    // A key that is named again adds nothing but a copy, which matters only if there are many.
+    let (mut values, mut named, args) = (SmallVec::<[_; FEW_SETS]>::new(), HashSet::new(), call.args);
+    for key in keys.clone().filter(|&key| key < keys.start + FEW_SETS || named.insert(args[key])) {
+        values.push(call.read(key).map(|entry| entry.to_owned()));
     }
-    let mut sets = values.iter().map(OwnedValue::collection::<Set>).collect::<Result<Vec<_>, _>>()?;
-    Ok(consume(operation(&mut sets)))
+    let mut sets = SmallVec::<[SetView; FEW_SETS]>::new();
+    for value in &values {
+        sets.push(value.as_ref().map(OwnedValue::collection::<Set>).transpose()?.unwrap_or_default());
+    }
+    operation(&mut sets).map(consume)
 }
 
 fn combine(call: &mut Call, reply: &mut Reply, operation: Operation) -> Outcome {

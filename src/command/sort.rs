@@ -8,7 +8,7 @@ use super::{Args, Call, Keys, Outcome, Positions, Refusal, integer, is};
 use crate::keyspace::{EventClass, OwnedValue};
 use crate::resp::Reply;
 use crate::text::parse_f64;
-use crate::value::{Element, End, Hash, Kind, List, Set, SortedSet};
+use crate::value::{Collection, Element, End, Hash, Kind, List, Set, SortedSet};
 
 /// The source, and the destination of the last STORE.
 pub(super) const KEYS: Keys = Keys::Custom(|args| {
@@ -167,10 +167,9 @@ fn produce(
 ) -> Outcome {
     let source = call.read(1).map(|entry| entry.to_owned());
     let source = source.unwrap_or_else(|| OwnedValue::from_collection(List::default()));
-    let (list, set, sorted_set);
     let elements = match source.kind() {
         Kind::Set => {
-            set = source.collection::<Set>()?;
+            let set = source.collection::<Set>()?;
             // A set has no order of its own, so what is stored of it is always sorted.
             if options.unsorted && options.store.is_some() {
                 (options.unsorted, options.alphabetic, options.by) = (false, true, None);
@@ -179,12 +178,12 @@ fn produce(
             options.stored_window(set.len()).map(|position| set.at(position)).collect()
         }
         Kind::SortedSet => {
-            sorted_set = source.collection::<SortedSet>()?;
+            let sorted_set = source.collection::<SortedSet>()?;
             let members = sorted_set.range(options.stored_window(sorted_set.len()));
             members.map(|(member, _)| Element::Borrowed(member)).collect()
         }
         _ => {
-            list = source.collection::<List>()?;
+            let list = source.collection::<List>()?;
             list.range(options.stored_window(list.len())).collect()
         }
     };
@@ -224,7 +223,7 @@ fn store(call: &mut Call, destination: usize, list: List) {
     let (Some(list), key) = (logged, call.args[destination]) else { return };
     call.log(&[b"DEL", key]);
     for start in (0..list.len()).step_by(LOGGED_BATCH) {
-        let batch: Vec<_> = list.range(start..list.len().min(start + LOGGED_BATCH)).collect();
+        let batch: Vec<_> = list.view().range(start..list.len().min(start + LOGGED_BATCH)).collect();
         call.log(&Vec::from_iter(
             [b"RPUSH", key].into_iter().chain(batch.iter().map(|element| &element[..])),
         ));

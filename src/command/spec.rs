@@ -3,7 +3,7 @@
 use crate::text::parse_i64;
 
 bitflags::bitflags! {
-    /// Redis's command flags under their names, and three of our own.
+    /// Redis's command flags under their names, and some of our own.
     #[derive(Clone, Copy, Debug, Default, PartialEq)]
     pub(crate) struct Flags: u32 {
         const WRITE = 1;
@@ -24,12 +24,29 @@ bitflags::bitflags! {
         const NO_MULTI = 1 << 14;
         const ALLOW_BUSY = 1 << 15;
 
+        /// Ours, for prefetching: the first argument after the key is a member that it looks up.
+        const AT_FIRST = 1 << 24;
+        /// Ours, for prefetching: so is each argument after the key.
+        const AT_EACH = 1 << 25;
+        /// Ours, for prefetching: so is the last argument.
+        const AT_LAST = 1 << 26;
+        /// Ours, for prefetching: it works at the head of a list, or the lowest scores.
+        const AT_FRONT = 1 << 27;
+        /// Ours, for prefetching: it works at the other end.
+        const AT_BACK = 1 << 28;
         /// Ours: it counts as exclusive if an option has a `*`, which may stand for any key.
         const PATTERNS = 1 << 29;
         /// Ours: it may touch keys that it does not name, so it runs in an exclusive transaction.
         const EXCLUSIVE = 1 << 30;
         /// Ours: it runs at once inside MULTI.
         const NOT_QUEUED = 1 << 31;
+    }
+}
+
+impl Flags {
+    /// Those that Redis knows.
+    pub(crate) fn public(self) -> Flags {
+        self & Flags::from_bits_retain(Flags::AT_FIRST.bits() - 1)
     }
 }
 

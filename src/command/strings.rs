@@ -246,14 +246,14 @@ fn incrbyfloat(call: &mut Call, reply: &mut Reply) -> Outcome {
 /// Writes `bytes` at `offset`, or at the end, filling any gap with zeros. Returns the new length.
 fn write_at(call: &mut Call, offset: Option<usize>, bytes: &[u8], event: &'static str) -> Outcome<usize> {
     let max_bytes = call.max_string_bytes;
-    call.write(1).edit_string(|string, edit| {
-        let start = offset.unwrap_or(string.len());
-        let end = start.checked_add(bytes.len()).filter(|&end| end <= max_bytes).ok_or(Refusal::TOO_LARGE)?;
-        string.resize(end.max(string.len()), 0);
+    let mut slot = call.write(1);
+    let start = offset.unwrap_or(slot.string()?.map_or(0, <[u8]>::len));
+    let end = start.checked_add(bytes.len()).filter(|&end| end <= max_bytes).ok_or(Refusal::TOO_LARGE)?;
+    Ok(slot.patch_string(end, |string, edit| {
         string[start..end].copy_from_slice(bytes);
         edit.raise(EventClass::String.event(event));
-        Ok(string.len())
-    })?
+        string.len()
+    })?)
 }
 
 fn append(call: &mut Call, reply: &mut Reply) -> Outcome {

@@ -1,6 +1,5 @@
 //! Values that hold no lock.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
@@ -34,25 +33,21 @@ impl OwnedValue {
         OwnedValue { kind, contents }
     }
 
-    pub(crate) fn from_string(bytes: Vec<u8>) -> OwnedValue {
-        OwnedValue::from_bytes(Kind::String, bytes)
-    }
-
-    pub(crate) fn from_collection<C: Collection>(collection: C) -> OwnedValue {
-        match collection.into_packed() {
-            Ok(bytes) => OwnedValue::from_bytes(C::KIND, bytes),
-            Err(large) => OwnedValue::new(C::KIND, Payload::Object(Arc::new(large.into_object()))),
-        }
-    }
-
     /// Bytes that no entry could hold are shared as they are, not copied again.
-    fn from_bytes(kind: Kind, bytes: Vec<u8>) -> OwnedValue {
+    pub(crate) fn from_string(bytes: Vec<u8>) -> OwnedValue {
         let contents = if bytes.len() > super::table::MAX_ENTRY_BYTES {
             Contents::Shared(Arc::new(Object::Bytes(bytes)))
         } else {
             Contents::Copied(SmallVec::from_vec(bytes))
         };
-        OwnedValue { kind, contents }
+        OwnedValue { kind: Kind::String, contents }
+    }
+
+    pub(crate) fn from_collection<C: Collection>(collection: C) -> OwnedValue {
+        match collection.packed() {
+            Some(bytes) => OwnedValue::new(C::KIND, Payload::Bytes(bytes)),
+            None => OwnedValue::new(C::KIND, Payload::Object(Arc::new(collection.into_object()))),
+        }
     }
 
     pub(crate) fn kind(&self) -> Kind {
@@ -79,8 +74,8 @@ impl OwnedValue {
         self.bytes().filter(|_| self.kind == Kind::String).ok_or(Error::WrongType)
     }
 
-    pub(crate) fn collection<C: Collection>(&self) -> Result<Cow<'_, C>> {
-        collection_of(self.kind, self.bytes(), self.object())
+    pub(crate) fn collection<C: Collection>(&self) -> Result<C::View<'_>> {
+        collection_of::<C>(self.kind, self.bytes(), self.object())
     }
 
     pub(super) fn payload(&self) -> Payload<'_> {
@@ -91,22 +86,21 @@ impl OwnedValue {
     }
 }
 
-/// A packed collection is copied out, which costs less than any walk over it.
-#[inline]
+#[inline(always)]
 pub(super) fn collection_of<'a, C: Collection>(
     kind: Kind,
-    packed: Option<&[u8]>,
+    packed: Option<&'a [u8]>,
     object: Option<&'a Arc<Object>>,
-) -> Result<Cow<'a, C>> {
+) -> Result<C::View<'a>> {
     match packed {
         _ if kind != C::KIND => Err(Error::WrongType),
-        Some(bytes) => Ok(Cow::Owned(C::from_packed(copy_with_room(bytes)))),
-        None => object.and_then(|object| C::from_object(object)).map(Cow::Borrowed).ok_or(Error::WrongType),
+        Some(bytes) => Ok(C::view_packed(bytes)),
+        None => object.and_then(|object| C::from_object(object)).map(C::view).ok_or(Error::WrongType),
     }
 }
 
 /// Leaves room for a typical insertion.
-#[inline]
+#[inline(always)]
 pub(super) fn copy_with_room(bytes: &[u8]) -> Vec<u8> {
     let mut copy = Vec::with_capacity(bytes.len() + 64);
     copy.extend_from_slice(bytes);

@@ -3,6 +3,8 @@
 //! The buckets of a batch are prefetched first, which needs no lock. The entries follow,
 //! and then any objects behind them. These are only hints: nothing depends on what they find.
 
+use std::ops::Deref;
+
 use smallvec::SmallVec;
 
 use super::key::shard_of;
@@ -10,13 +12,18 @@ use super::shard::Shard;
 use super::table::{Signposts, Table};
 use super::{DbIndex, Engine};
 use crate::raw::{Lines, prefetch_address};
-use crate::value::{Object, Search};
+use crate::value::{Aim, Trail};
 
 /// Below this the keyspace sits in a core's own cache, and prefetching costs more than it saves.
 const PREFETCH_FROM_BYTES: usize = 1 << 20;
 
 /// Past this many keys the first would leave the cache before they were used.
 const MOST_KEYS: usize = 256;
+
+/// The keys whose entries are located under one round of locks.
+const TOGETHER: usize = 8;
+/// The objects that are followed at once, with their shards locked meanwhile.
+const TRAILS: usize = 16;
 
 impl Engine {
     #[inline(always)]
@@ -31,7 +38,7 @@ impl Engine {
     }
 
     /// For a few dozen keys. A busy shard is passed over. Returns whether any has an object, which makes
-    /// [`Engine::prefetch_members`] worth while.
+    /// [`Engine::prefetch_objects`] worth while.
     #[inline(never)]
     pub(crate) fn prefetch(&self, db: DbIndex, hashes: &[u64], for_writing: bool) -> bool {
         if hashes.len() < 2 || !self.memory.is_above(PREFETCH_FROM_BYTES) {
@@ -45,52 +52,67 @@ impl Engine {
             .filter_map(|&hash| self.bucket_address(db, hash))
             .for_each(|address| lines.add_line(address));
         lines.prefetch();
-        let mut spilled = SmallVec::<[u64; 64]>::new();
-        self.peek_tables(db, hashes, |table, hash, _| {
-            if table.locate_entry(hash, for_writing, &mut lines) {
-                spilled.push(hash);
-            }
-        });
-        lines.prefetch();
-        for step in [Object::prefetch, Object::prefetch_contents] {
-            self.peek_tables(db, &spilled, |table, hash, _| _ = table.probable_object(hash).map(step));
-        }
-        !spilled.is_empty()
-    }
-
-    /// Follows [`Engine::prefetch`], for keys that are each about to be searched for a member.
-    #[inline(never)]
-    pub(crate) fn prefetch_members<'m>(&self, db: DbIndex, searches: impl Iterator<Item = (u64, &'m [u8])>) {
-        let (mut hashes, members): (SmallVec<[u64; 32]>, SmallVec<[&[u8]; 32]>) = searches.unzip();
-        let mut searches: SmallVec<[Search; 32]> = members.into_iter().map(Search::Key).collect();
-        while !hashes.is_empty() {
-            let mut unfinished = SmallVec::<[(u64, Search); 32]>::new();
-            self.peek_tables(db, &hashes, |table, hash, index| {
-                let next =
-                    table.probable_object(hash).and_then(|object| object.prefetch_search(searches[index]));
-                unfinished.extend(next.map(|search| (hash, search)));
-            });
-            (hashes, searches) = unfinished.into_iter().unzip();
-        }
-    }
-
-    /// Taking a lock waits for all earlier loads, so a few are taken together, and the lookups under them overlap.
-    #[inline(always)]
-    fn peek_tables(&self, db: DbIndex, hashes: &[u64], mut peek: impl FnMut(&Table, u64, usize)) {
-        const TOGETHER: usize = 8;
-        for (group, first) in hashes.chunks(TOGETHER).zip((0..).step_by(TOGETHER)) {
-            let mut guards: [_; TOGETHER] = Default::default();
-            for (guard, &hash) in guards.iter_mut().zip(group) {
-                *guard = self.locks.try_inspect(self.shard_of(hash));
-            }
-            for ((own, &hash), index) in guards.iter().zip(group).zip(first..) {
-                let holds = |shard: &&Shard| shard.ledger.index == self.shard_of(hash);
-                let shard = own.as_deref().or_else(|| guards.iter().filter_map(Option::as_deref).find(holds));
-                if let Some(table) = shard.and_then(|shard| shard.tables.get(db)) {
-                    peek(table, hash, index);
+        let mut any_spilled = false;
+        for group in hashes.chunks(TOGETHER) {
+            let guards = self.try_shards::<TOGETHER>(group.iter().copied());
+            for (own, &hash) in guards.iter().zip(group) {
+                if let Some(table) = self.table_among(own, &guards, db, hash) {
+                    any_spilled |= table.locate_entry(hash, for_writing, &mut lines);
                 }
             }
         }
+        lines.prefetch();
+        any_spilled
+    }
+
+    /// Follows [`Engine::prefetch`], given each key's hash and what is wanted of its value.
+    #[inline(never)]
+    pub(crate) fn prefetch_objects(&self, db: DbIndex, aims: &[(u64, Aim)]) {
+        for group in aims[..aims.len().min(MOST_KEYS)].chunks(TRAILS) {
+            let runs = || group.chunk_by(|left, right| left.0 == right.0);
+            let guards = self.try_shards::<TRAILS>(runs().map(|run| run[0].0));
+            let mut trails = SmallVec::<[Trail; TRAILS]>::new();
+            for (own, run) in guards.iter().zip(runs()) {
+                let (hash, aim) = run[0];
+                let table = self.table_among(own, &guards, db, hash);
+                if let Some(object) = table.and_then(|table| table.probable_object(hash)) {
+                    let first = Trail::begin(object, aim);
+                    trails.push(first);
+                    run[1..]
+                        .iter()
+                        .filter_map(|&(_, aim)| first.again(aim))
+                        .for_each(|trail| trails.push(trail));
+                }
+            }
+            Trail::follow_all(&mut trails);
+        }
+    }
+
+    /// Taking a lock waits for all earlier loads, so several are taken together, and the lookups under them
+    /// overlap.
+    #[inline(always)]
+    fn try_shards<const N: usize>(
+        &self,
+        hashes: impl Iterator<Item = u64>,
+    ) -> [Option<impl Deref<Target = Shard>>; N] {
+        let mut guards = [const { None }; N];
+        for (guard, hash) in guards.iter_mut().zip(hashes) {
+            *guard = self.locks.try_inspect(self.shard_of(hash));
+        }
+        guards
+    }
+
+    /// A key without a guard of its `own` may share its shard with another.
+    #[inline(always)]
+    fn table_among<'g, G: Deref<Target = Shard>>(
+        &self,
+        own: &'g Option<G>,
+        guards: &'g [Option<G>],
+        db: DbIndex,
+        hash: u64,
+    ) -> Option<&'g Table> {
+        let holds = |shard: &&Shard| shard.ledger.index == self.shard_of(hash);
+        own.as_deref().or_else(|| guards.iter().filter_map(Option::as_deref).find(holds))?.tables.get(db)
     }
 
     #[cold]

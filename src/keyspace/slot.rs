@@ -3,7 +3,6 @@
 //! `set_string`, `expire_at`, `persist` and `remove` log their own effect. After any other change the command
 //! is logged as it came, unless it calls [`super::Txn::log`].
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -97,9 +96,9 @@ impl<'t, 'e> Slot<'t, 'e> {
         self.entry().map(|entry| entry.string()).transpose()
     }
 
-    #[inline]
-    pub(crate) fn collection<C: Collection>(&self) -> Result<Option<Cow<'_, C>>> {
-        self.entry().map(|entry| entry.collection()).transpose()
+    #[inline(always)]
+    pub(crate) fn collection<C: Collection>(&self) -> Result<Option<C::View<'_>>> {
+        self.entry().map(|entry| entry.collection::<C>()).transpose()
     }
 
     /// Raises a further event for a change just made.
@@ -172,31 +171,62 @@ impl<'t, 'e> Slot<'t, 'e> {
         change: impl FnOnce(&mut C, &mut Edit) -> R,
     ) -> Result<R> {
         let mut edit = Edit::default();
-        let (result, spent) = match (self.collection::<C>()?.unwrap_or_default(), self.place) {
-            (Cow::Borrowed(_), Some(place)) => self.edit_object(place, &mut edit, |object, edit| {
+        let packed = match self.entry() {
+            Some(entry) if entry.kind() != C::KIND => return Err(Error::WrongType),
+            Some(entry) => entry.bytes(),
+            None => Some(&[][..]),
+        };
+        let (result, spent) = if let Some(bytes) = packed {
+            let mut collection = C::from_packed(copy_with_room(bytes));
+            let result = change(&mut collection, &mut edit);
+            let spent = collection.is_spent();
+            match collection.packed() {
+                _ if spent || !edit.changed => {}
+                Some(bytes) => self.store(C::KIND, Payload::Bytes(bytes), self.deadline()),
+                None => self.store_unpacked(collection),
+            }
+            (result, spent)
+        } else {
+            self.edit_object(self.place.expect("it has an object"), &mut edit, |object, edit| {
                 let collection = C::from_object_mut(object).expect("the type was checked");
                 (change(collection, edit), collection.is_spent())
-            }),
-            (small, _) => {
-                let mut collection = small.into_owned();
-                let result = change(&mut collection, &mut edit);
-                let spent = collection.is_spent();
-                if edit.changed && !spent {
-                    match collection.into_packed() {
-                        Ok(bytes) => self.store(C::KIND, Payload::Bytes(&bytes), self.deadline()),
-                        Err(large) => self.store(
-                            C::KIND,
-                            Payload::Object(Arc::new(large.into_object())),
-                            self.deadline(),
-                        ),
-                    }
-                }
-                (result, spent)
-            }
+            })
         };
         if self.finish_edit(&edit) && spent {
             self.remove(Event::DEL);
         }
+        Ok(result)
+    }
+
+    #[cold]
+    fn store_unpacked<C: Collection>(&mut self, collection: C) {
+        self.store(C::KIND, Payload::Object(Arc::new(collection.into_object())), self.deadline());
+    }
+
+    /// As [`Slot::edit_string`] without a copy, where the string is first lengthened with zeros if it has
+    /// fewer than `least_bytes`.
+    #[inline]
+    pub(crate) fn patch_string<R>(
+        &mut self,
+        least_bytes: usize,
+        change: impl FnOnce(&mut [u8], &mut Edit) -> R,
+    ) -> Result<R> {
+        let old_len = self.string()?.map_or(0, <[u8]>::len);
+        let len = old_len.max(least_bytes);
+        let Some(place) = self.place.filter(|&place| self.table.holds_inline(place, len)) else {
+            return self.edit_string(|string, edit| {
+                string.resize(len, 0);
+                edit.changed = len > old_len;
+                change(string, edit)
+            });
+        };
+        let mut edit = Edit { changed: len > old_len, ..Edit::default() };
+        self.scope.before_change(self.table, place);
+        let result = change(self.table.inline_value_mut(place, len), &mut edit);
+        if edit.changed {
+            self.scope.changed(self.table, self.ledger);
+        }
+        self.finish_edit(&edit);
         Ok(result)
     }
 
@@ -225,6 +255,7 @@ impl<'t, 'e> Slot<'t, 'e> {
         Ok(result)
     }
 
+    #[inline]
     fn edit_object<R>(
         &mut self,
         place: Place,

@@ -63,6 +63,22 @@ pub(crate) fn prefetch_address(address: usize) {
     let _ = address;
 }
 
+/// Runs `work` compiled for the widest vectors that are usual, if the processor has them. It must be inlined
+/// whole to gain from that.
+#[inline(always)]
+pub(crate) fn with_wide_vectors<R>(work: impl FnOnce() -> R) -> R {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("popcnt") {
+        #[target_feature(enable = "avx2,popcnt")]
+        fn widely<R>(work: impl FnOnce() -> R) -> R {
+            work()
+        }
+        // SAFETY: the processor has just been found to have both features.
+        return unsafe { widely(work) };
+    }
+    work()
+}
+
 /// Equality without a call to `memcmp` for the lengths that most keys have.
 #[inline(always)]
 pub(crate) fn same_bytes(a: &[u8], b: &[u8]) -> bool {

@@ -6,5 +6,7 @@
 mod cpu;
 mod pages;
 
-pub(crate) use cpu::{Lines, matching_bytes, prefetch, prefetch_address, prefetch_bytes, same_bytes};
+pub(crate) use cpu::{
+    Lines, matching_bytes, prefetch, prefetch_address, prefetch_bytes, same_bytes, with_wide_vectors,
+};
 pub(crate) use pages::{PAGE_BYTES, Page, idle_page_bytes, prefer_huge_pages, release_idle_pages};

@@ -6,11 +6,10 @@ use super::source::{Cursor, Source, Text};
 use super::{Fault, stream};
 use crate::keyspace::{OwnedValue, ValueRef};
 use crate::text::parse_f64_saturating;
-use crate::value::{Collection, End, Hash, List, Set, SortedSet};
+use crate::value::{Collection, End, Hash, List, MAX_MEMBERS, Set, SortedSet};
 
 const NODE_PLAIN: u64 = 1;
 const NODE_PACKED: u64 = 2;
-const DUPLICATE: Fault = Fault::Corrupt("a collection with the same member twice");
 
 pub(crate) enum Decoded<'a> {
     String(Text<'a>),
@@ -111,16 +110,25 @@ fn push_node(list: &mut List, source: &mut Cursor) -> Result<(), Fault> {
     }
 }
 
+/// Checks a collection after an insertion.
+fn added(is_new: bool, len: usize) -> Result<(), Fault> {
+    match (is_new, len <= MAX_MEMBERS) {
+        (false, _) => Err(Fault::Corrupt("a collection with the same member twice")),
+        (_, false) => Err(Fault::Corrupt("a set, sorted set or hash with more members than one may have")),
+        _ => Ok(()),
+    }
+}
+
 fn set(members: Members, source: &mut Cursor) -> Result<Set, Fault> {
     let mut set = Set::default();
-    each_member(members, source, |member| if set.insert(member) { Ok(()) } else { Err(DUPLICATE) })?;
+    each_member(members, source, |member| added(set.insert(member), set.len()))?;
     Ok(set)
 }
 
 fn add_scored(set: &mut SortedSet, member: &[u8], score: Option<f64>) -> Result<(), Fault> {
     let score =
         score.filter(|score| !score.is_nan()).ok_or(Fault::Corrupt("a score that is not a number"))?;
-    set.insert(member, score).map_or(Ok(()), |_| Err(DUPLICATE))
+    added(set.insert(member, score).is_none(), set.len())
 }
 
 fn sorted_set(binary_scores: bool, source: &mut Cursor) -> Result<SortedSet, Fault> {
@@ -155,7 +163,7 @@ fn add_field(hash: &mut Hash, name: &[u8], value: &[u8], deadline: Option<i64>) 
     if deadline.is_some_and(|deadline| deadline < 0) {
         return Err(Fault::Corrupt("a field with an impossible deadline"));
     }
-    if hash.insert(name, value, deadline) { Ok(()) } else { Err(DUPLICATE) }
+    added(hash.insert(name, value, deadline), hash.stored_len())
 }
 
 /// Redis's coding of a deadline, which the annex shares: zero for none, or else one more than the time since

@@ -1,13 +1,12 @@
 //! Writing values, in the plainest forms that every server loads.
 
-use std::borrow::Cow;
 use std::io::{self, Write};
 
 use super::output::Output;
 use super::{ANNEX_NAME, RdbFormat, stream, tag};
 use crate::keyspace::{OwnedValue, UnixMs, ValueRef};
 use crate::value::hash::Field;
-use crate::value::{Collection, Hash, Kind, List, Set, SortedSet, Stream};
+use crate::value::{Collection, Hash, HashView, Kind, List, Set, SortedSet, SortedSetView, Stream};
 
 /// Redis refuses a file with a later deadline on a field.
 const REDIS_LAST_FIELD_DEADLINE: i64 = (1 << 46) - 1;
@@ -21,8 +20,8 @@ pub(super) struct Encoder<'a, W> {
     pub(super) field_time: UnixMs,
 }
 
-fn collection<C: Collection>(value: &OwnedValue) -> Cow<'_, C> {
-    value.collection().expect("the value is of this kind")
+fn collection<C: Collection>(value: &OwnedValue) -> C::View<'_> {
+    value.collection::<C>().expect("the value is of this kind")
 }
 
 impl<W: Write> Encoder<'_, W> {
@@ -45,9 +44,9 @@ impl<W: Write> Encoder<'_, W> {
                 let set = collection::<Set>(value);
                 self.members(tag::SET, set.len(), set.iter())
             }
-            Kind::SortedSet => self.sorted_set(&collection(value)),
-            Kind::Hash => self.hash(&collection(value)),
-            Kind::Stream => self.stream(&collection(value)),
+            Kind::SortedSet => self.sorted_set(collection::<SortedSet>(value)),
+            Kind::Hash => self.hash(collection::<Hash>(value)),
+            Kind::Stream => self.stream(collection::<Stream>(value)),
         }
     }
 
@@ -74,7 +73,7 @@ impl<W: Write> Encoder<'_, W> {
         members.try_for_each(|member| self.out.put_string(member.as_ref()))
     }
 
-    fn sorted_set(&mut self, set: &SortedSet) -> io::Result<()> {
+    fn sorted_set(&mut self, set: SortedSetView) -> io::Result<()> {
         self.open(tag::SORTED_SET)?;
         self.out.put_count(set.len())?;
         set.iter().try_for_each(|(member, score)| {
@@ -83,7 +82,7 @@ impl<W: Write> Encoder<'_, W> {
         })
     }
 
-    fn hash(&mut self, hash: &Hash) -> io::Result<()> {
+    fn hash(&mut self, hash: HashView) -> io::Result<()> {
         let (live, mut annex) = (hash.live(self.field_time), Vec::new());
         let earliest =
             hash.next_deadline().and_then(|_| live.iter().filter_map(|field| field.deadline).min());
@@ -123,7 +122,7 @@ impl<W: Write> Encoder<'_, W> {
 
     fn fields(
         &mut self,
-        hash: &Hash,
+        hash: HashView,
         mut put: impl FnMut(&mut W, Field) -> io::Result<()>,
     ) -> io::Result<()> {
         let live = hash.live(self.field_time);

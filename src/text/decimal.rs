@@ -29,7 +29,35 @@ pub(crate) fn add_decimal(current: &[u8], increment: &[u8]) -> Result<Vec<u8>, D
     if sum.is_finite() { Ok(format(sum).into_bytes()) } else { Err(DecimalError::NotFinite) }
 }
 
+/// Reads `[-]digits[.digits]` of an everyday length, far faster than the emulator does.
+fn parse_plain(text: &[u8]) -> Option<Extended> {
+    const MAX_BYTES: usize = 36;
+    /// With no more, the quotient below has bits to spare beyond the 64 that are kept.
+    const MAX_PLACES: usize = 18;
+    let unsigned = text.strip_prefix(b"-").unwrap_or(text);
+    let (whole, rest) =
+        unsigned.split_at(unsigned.iter().position(|&byte| byte == b'.').unwrap_or(unsigned.len()));
+    let fraction = rest.get(1..).unwrap_or_default();
+    if whole.is_empty() || text.len() > MAX_BYTES || fraction.len() > MAX_PLACES {
+        return None;
+    }
+    let add_digit =
+        |number: u128, byte: &u8| byte.is_ascii_digit().then(|| number * 10 + u128::from(byte - b'0'));
+    let digits = whole.iter().chain(fraction).try_fold(0, add_digit)?;
+    let (shift, divisor) =
+        (digits.leading_zeros() % u128::BITS, u128::from(10u64.pow(fraction.len() as u32)));
+    let quotient = (digits << shift) / divisor;
+    // A remainder only matters in that it breaks a tie.
+    let inexact = quotient * divisor != digits << shift;
+    let size = Extended::from_u128(quotient | u128::from(inexact)).value.scalbn(-(shift as i32));
+    Some(if unsigned.len() < text.len() { -size } else { size })
+}
+
 fn parse(text: &[u8]) -> Option<Extended> {
+    parse_plain(text).or_else(|| parse_any(text))
+}
+
+fn parse_any(text: &[u8]) -> Option<Extended> {
     if text.len() >= MAX_TEXT_BYTES {
         return None;
     }
@@ -80,7 +108,12 @@ fn format_halved(significand: u64, halvings: u32) -> String {
     // The product has at most 121 bits, so any longer shift gives zero as well.
     let (scaled, shift) = (u128::from(significand) * SCALE, halvings.min(126));
     let rounded = (scaled + (1 << (shift - 1)) - 1 + (scaled >> shift & 1)) >> shift;
-    let mut text = format!("{}.{:0PLACES$}", rounded / SCALE, rounded % SCALE);
+    let (whole, mut digits) = (rounded / SCALE, itoa::Buffer::new());
+    let mut text = String::with_capacity(40);
+    text.push_str(digits.format(whole as u64));
+    text.push('.');
+    // A leading one keeps the zeros after the point.
+    text.push_str(&digits.format((rounded - whole * SCALE + SCALE) as u64)[1..]);
     text.truncate(text.trim_end_matches('0').trim_end_matches('.').len());
     text
 }
@@ -124,6 +157,17 @@ mod tests {
             ("0", "1e30", "1000000000000000000024696061952"),
         ] {
             assert_eq!(add_decimal(current.as_bytes(), increment.as_bytes()), Ok(sum.into()));
+        }
+    }
+
+    #[test]
+    fn plain_numbers_are_read_as_the_emulator_reads_them() {
+        let mut rng = crate::seeding::seeded();
+        for _ in 0..3000 {
+            let (whole, places) = (rng.i64(..) >> rng.u32(10..64), rng.usize(..=18));
+            let fraction: String = (0..places).map(|_| rng.digit(10)).collect();
+            let text = format!("{whole}.{fraction}").into_bytes();
+            assert_eq!(parse_plain(&text).map(Float::to_bits), parse_any(&text).map(Float::to_bits));
         }
     }
 

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use crate::raw::with_wide_vectors;
+
 /// Counts the set bits in a range that lies within `bytes`.
 pub(crate) fn count_ones(bytes: &[u8], bits: Range<usize>) -> u64 {
     if bits.is_empty() {
@@ -10,10 +12,17 @@ pub(crate) fn count_ones(bytes: &[u8], bits: Range<usize>) -> u64 {
     let span = &bytes[bits.start / 8..bits.end.div_ceil(8)];
     let before = span[0] & !from_bit(bits.start);
     let after = span[span.len() - 1] & !through_bit(bits.end - 1);
-    let (words, rest) = span.as_chunks();
-    let in_words: u64 = words.iter().map(|&word| u64::from(u64::from_ne_bytes(word).count_ones())).sum();
-    let in_rest: u32 = rest.iter().map(|byte| byte.count_ones()).sum();
-    in_words + u64::from(in_rest) - u64::from(before.count_ones() + after.count_ones())
+    with_wide_vectors(
+        #[inline(always)]
+        || {
+            let ((words, rest), mut ones) = (span.as_chunks(), 0);
+            for &word in words {
+                ones += u64::from(u64::from_ne_bytes(word).count_ones());
+            }
+            let last = rest.iter().fold(0, |word, &byte| word << 8 | u64::from(byte));
+            ones + u64::from(last.count_ones()) - u64::from(before.count_ones() + after.count_ones())
+        },
+    )
 }
 
 /// The first bit equal to `wanted` in a range that lies within `bytes`.

@@ -2,28 +2,30 @@
 //!
 //! A small collection is one run of packed bytes, which the keyspace stores inside the entry as it does
 //! a short string. Anything else is an [`Object`] behind an `Arc`, so that a reply or a snapshot can keep
-//! it after the shard's lock is released.
+//! it after the shard's lock is released. Reading goes through a view, which borrows either form.
 
 pub(crate) mod bits;
 mod element;
 pub(crate) mod hash;
 pub(crate) mod hyperloglog;
 mod list;
-pub(crate) mod packed;
+mod packed;
+mod prefetch;
+mod rank_tree;
 mod set;
 pub(crate) mod sorted_set;
 pub(crate) mod stream;
 mod table;
 
-use crate::raw::{prefetch, prefetch_bytes};
 pub(crate) use element::Element;
-pub(crate) use hash::Hash;
+pub(crate) use hash::{Hash, HashView};
 pub(crate) use list::End;
-pub(crate) use list::List;
-pub(crate) use set::Set;
-pub(crate) use sorted_set::SortedSet;
+pub(crate) use list::{List, ListView};
+pub(crate) use prefetch::{Aim, Trail};
+pub(crate) use set::{Set, SetView};
+pub(crate) use sorted_set::{SortedSet, SortedSetView};
 pub(crate) use stream::Stream;
-pub(crate) use table::Search;
+pub(crate) use table::MAX_MEMBERS;
 
 /// What `TYPE` reports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -64,13 +66,33 @@ impl Kind {
 /// The most bytes that a collection keeps in packed form.
 pub(crate) const MAX_PACKED_BYTES: usize = 2048;
 
+/// Packed bytes, if they are few enough for an entry.
+#[inline(always)]
+fn if_few(bytes: &[u8]) -> Option<&[u8]> {
+    (bytes.len() <= MAX_PACKED_BYTES).then_some(bytes)
+}
+
+/// What allocators round a size up to: one of four steps in each doubling. A buffer that grows to these
+/// sizes holds no more than it would be given anyway, and still grows geometrically.
+fn allocation_size(bytes: usize) -> usize {
+    bytes.next_multiple_of((bytes.next_power_of_two() / 8).max(16))
+}
+
 /// A collection type as the keyspace stores it.
-pub(crate) trait Collection: Clone + Default + Stored {
-    /// Rebuilds a collection from what [`Collection::into_packed`] gave, without reading the bytes.
+pub(crate) trait Collection: Clone + Default + Stored + 'static {
+    /// What it is read through.
+    type View<'a>: Copy;
+
+    fn view(&self) -> Self::View<'_>;
+
+    /// Reads what [`Collection::packed`] gave, where it lies.
+    fn view_packed(bytes: &[u8]) -> Self::View<'_>;
+
+    /// Rebuilds a collection from a copy of what [`Collection::packed`] gave, without reading the bytes.
     fn from_packed(bytes: Vec<u8>) -> Self;
 
-    /// Gives the packed bytes of a small collection, or the collection back if it has outgrown them.
-    fn into_packed(self) -> Result<Vec<u8>, Self>;
+    /// The bytes of a small collection, unless it has outgrown them.
+    fn packed(&self) -> Option<&[u8]>;
 
     /// Whether its key should go. An empty stream keeps its key, so it answers no.
     fn is_spent(&self) -> bool;
@@ -79,7 +101,7 @@ pub(crate) trait Collection: Clone + Default + Stored {
     fn heap_bytes(&self) -> usize;
 
     /// What `OBJECT ENCODING` reports.
-    fn encoding(&self) -> &'static str;
+    fn encoding(view: Self::View<'_>) -> &'static str;
 }
 
 /// The way between a collection and its [`Object`] variant.
@@ -138,30 +160,14 @@ objects! { List(List), Hash(Hash), Set(Set), SortedSet(SortedSet), Stream(Box<St
 const _: () = assert!(size_of::<Object>() <= 48);
 
 impl Object {
-    /// Starts loading the object itself.
-    pub(crate) fn prefetch(&self) {
-        prefetch(self);
-    }
-
-    /// Starts loading what a command reads next, once the object has arrived.
-    pub(crate) fn prefetch_contents(&self) {
+    /// How many members it has that count towards [`MAX_MEMBERS`].
+    #[inline]
+    pub(crate) fn members(&self) -> usize {
         match self {
-            Object::Bytes(bytes) => prefetch_bytes(bytes),
-            Object::Hash(hash) => hash.prefetch(),
-            Object::Stream(stream) => prefetch(&**stream),
-            Object::Set(Set::Large(table)) => prefetch(&**table),
-            Object::SortedSet(set) => set.table().into_iter().for_each(prefetch),
-            _ => {}
-        }
-    }
-
-    /// Takes a step of prefetching what a search of a large collection will read. Returns the next, if any.
-    pub(crate) fn prefetch_search<'m>(&self, search: Search<'m>) -> Option<Search<'m>> {
-        match self {
-            Object::Hash(hash) => hash.table()?.prefetch_search(search),
-            Object::Set(Set::Large(table)) => table.prefetch_search(search),
-            Object::SortedSet(set) => set.table()?.prefetch_search(search),
-            _ => None,
+            Object::Hash(hash) => hash.stored_len(),
+            Object::Set(set) => set.len(),
+            Object::SortedSet(set) => set.len(),
+            Object::Bytes(_) | Object::List(_) | Object::Stream(_) => 0,
         }
     }
 }
@@ -169,5 +175,5 @@ impl Object {
 /// A collection after the round trip through packed bytes that the keyspace gives it between commands.
 #[cfg(test)]
 fn repacked<C: Collection>(collection: C) -> C {
-    collection.into_packed().map_or_else(|large| large, C::from_packed)
+    collection.packed().map(|bytes| C::from_packed(bytes.to_vec())).unwrap_or(collection)
 }

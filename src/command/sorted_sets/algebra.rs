@@ -1,8 +1,6 @@
 //! Unions, intersections and differences. A plain set counts as a sorted set whose scores are all 1.
 
-use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
-use std::rc::Rc;
 
 use super::{Layout, Side, event};
 use crate::command::args::at_least;
@@ -10,7 +8,7 @@ use crate::command::{Args, Call, Outcome, Refusal, integer, is};
 use crate::keyspace::OwnedValue;
 use crate::resp::Reply;
 use crate::text::parse_f64;
-use crate::value::{Element, Kind, Set, SortedSet};
+use crate::value::{Element, Kind, Set, SetView, SortedSet, SortedSetView};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Operation {
@@ -21,35 +19,39 @@ pub(super) enum Operation {
 
 type Scored<'a> = (Element<'a>, f64);
 
+#[derive(Clone, Copy)]
 enum Members<'a> {
-    Sorted(Cow<'a, SortedSet>),
-    Plain(Cow<'a, Set>),
+    Sorted(SortedSetView<'a>),
+    Plain(SetView<'a>),
 }
 
 impl<'a> Members<'a> {
     fn of(value: &'a Option<OwnedValue>) -> Outcome<Self> {
         Ok(match value {
-            Some(value) if value.kind() == Kind::Set => Members::Plain(value.collection()?),
-            Some(value) => Members::Sorted(value.collection()?),
-            None => Members::Sorted(Cow::default()),
+            Some(value) if value.kind() == Kind::Set => Members::Plain(value.collection::<Set>()?),
+            Some(value) => Members::Sorted(value.collection::<SortedSet>()?),
+            None => Members::Sorted(SortedSetView::default()),
         })
     }
 }
 
-/// A small value is read by copying it, so a key that is named again only points to its first mention.
+/// Among more sources than this, asking each about a member costs more than gathering their members.
+const FEW_SOURCES: usize = 4;
+
+/// A small value is read by copying it, so among many a key that is named again points to an earlier mention.
 enum Operand {
     First(Option<OwnedValue>),
     Again(usize),
 }
 
 struct Source<'a> {
-    members: Rc<Members<'a>>,
+    members: Members<'a>,
     weight: f64,
 }
 
 impl Source<'_> {
     fn len(&self) -> usize {
-        match &*self.members {
+        match self.members {
             Members::Sorted(set) => set.len(),
             Members::Plain(set) => set.len(),
         }
@@ -57,7 +59,7 @@ impl Source<'_> {
 
     /// Weighted, and so perhaps NaN.
     fn score(&self, member: &[u8]) -> Option<f64> {
-        match &*self.members {
+        match self.members {
             Members::Sorted(set) => set.score(member).map(|score| score * self.weight),
             Members::Plain(set) => set.contains(member).then_some(self.weight),
         }
@@ -66,7 +68,7 @@ impl Source<'_> {
     /// With weighted scores.
     fn iter(&self) -> Box<dyn Iterator<Item = Scored<'_>> + '_> {
         let weighted = |(member, score)| (Element::Borrowed(member), nan_as_zero(score * self.weight));
-        match &*self.members {
+        match self.members {
             Members::Sorted(set) => Box::new(set.iter().map(weighted)),
             Members::Plain(set) => Box::new(set.iter().map(|member| (member, self.weight))),
         }
@@ -93,7 +95,9 @@ fn read_values<'a>(call: &mut Call<'a, '_>, position: usize) -> Outcome<(Vec<Ope
     let options = Args(call.args.get(keys.end..).ok_or(Refusal::SYNTAX)?);
     let mut mentions = HashMap::new();
     let operands = keys.enumerate().map(|(index, key)| {
-        let (first, entry) = (*mentions.entry(call.args[key]).or_insert(index), call.read(key));
+        let first =
+            if index < FEW_SOURCES { index } else { *mentions.entry(call.args[key]).or_insert(index) };
+        let entry = call.read(key);
         if first < index {
             Operand::Again(first)
         } else {
@@ -115,8 +119,8 @@ impl<'a> Recipe<'a> {
         let mut sources: Vec<Source> = Vec::with_capacity(operands.len());
         for operand in operands {
             let members = match operand {
-                Operand::First(value) => Rc::new(Members::of(value)?),
-                Operand::Again(first) => Rc::clone(&sources[*first].members),
+                Operand::First(value) => Members::of(value)?,
+                Operand::Again(first) => sources[*first].members,
             };
             sources.push(Source { members, weight: 1.0 });
         }
@@ -155,6 +159,9 @@ impl<'a> Recipe<'a> {
     fn union(&mut self) -> Vec<Scored<'_>> {
         // Valkey adds in this order, and the order decides how a sum rounds.
         self.sources.sort_by_key(Source::len);
+        if self.sources.len() <= FEW_SOURCES {
+            return self.union_of_few();
+        }
         let mut totals = HashMap::with_capacity(self.sources.last().map_or(0, Source::len));
         for (member, score) in self.sources.iter().flat_map(Source::iter) {
             totals
@@ -163,6 +170,21 @@ impl<'a> Recipe<'a> {
                 .or_insert(score);
         }
         totals.into_iter().collect()
+    }
+
+    /// Each member is taken from the first source that has it.
+    fn union_of_few(&self) -> Vec<Scored<'_>> {
+        let mut totals = Vec::with_capacity(self.sources.iter().map(Source::len).sum());
+        for (index, source) in self.sources.iter().enumerate() {
+            let (earlier, later) = (&self.sources[..index], &self.sources[index + 1..]);
+            for (member, score) in source.iter() {
+                if earlier.iter().all(|other| other.score(&member).is_none()) {
+                    let scores = later.iter().filter_map(|other| other.score(&member)).map(nan_as_zero);
+                    totals.push((member, scores.fold(score, self.aggregate)));
+                }
+            }
+        }
+        totals
     }
 
     fn intersection(&mut self) -> impl Iterator<Item = Scored<'_>> {
@@ -209,7 +231,9 @@ pub(super) fn combine_and_store(call: &mut Call, reply: &mut Reply, operation: O
         while let Some(option) = args.next() {
             recipe.take_option(option, &mut args)?;
         }
-        SortedSet::of(recipe.evaluate().iter().map(|(member, score)| (&member[..], *score)))
+        let members = recipe.evaluate();
+        Refusal::unless_members_fit(members.len())?;
+        SortedSet::of(members.iter().map(|(member, score)| (&member[..], *score)))
     };
     reply.count(result.len());
     let stored = event(call.spec.name);

@@ -78,7 +78,7 @@ fn add(call: &mut Call, reply: &mut Reply, mut options: Adding) -> Outcome {
         scores.push(parse_f64(score).ok_or(Refusal::NOT_A_FLOAT)?);
     }
     let (mut counted, mut latest) = (0, None);
-    call.write(1).modify(|set: &mut SortedSet, edit| {
+    call.write_adding(1, scores.len())?.modify(|set: &mut SortedSet, edit| {
         let (members, mut changed) = (pairs[1..].iter().step_by(2).copied(), false);
         set.prepare_for(members.clone());
         for (&given, member) in scores.iter().zip(members) {

@@ -14,15 +14,15 @@ use crate::keyspace::{Event, EventClass};
 use crate::resp::Reply;
 
 pub(super) const FAMILY: Family<Handler> = commands! { "sorted-set":
-    "zadd", -4, [WRITE DENYOOM FAST], Keys::FIRST, zadd, "Adds members or changes their scores.";
-    "zincrby", 4, [WRITE DENYOOM FAST], Keys::FIRST, zincrby, "Adds to a member's score.";
-    "zrem", -3, [WRITE FAST], Keys::FIRST, zrem, "Removes members.";
+    "zadd", -4, [WRITE DENYOOM FAST AT_LAST], Keys::FIRST, zadd, "Adds members or changes their scores.";
+    "zincrby", 4, [WRITE DENYOOM FAST AT_LAST], Keys::FIRST, zincrby, "Adds to a member's score.";
+    "zrem", -3, [WRITE FAST AT_EACH], Keys::FIRST, zrem, "Removes members.";
     "zcard", 2, [READONLY FAST], Keys::FIRST, zcard, "Gives the number of members.";
-    "zscore", 3, [READONLY FAST], Keys::FIRST, zscore, "Gives a member's score.";
-    "zmscore", -3, [READONLY FAST], Keys::FIRST, zmscore, "Gives the scores of several members.";
-    "zrank", -3, [READONLY FAST], Keys::FIRST, |call, reply| rank(call, reply, Side::Low),
+    "zscore", 3, [READONLY FAST AT_EACH], Keys::FIRST, zscore, "Gives a member's score.";
+    "zmscore", -3, [READONLY FAST AT_EACH], Keys::FIRST, zmscore, "Gives the scores of several members.";
+    "zrank", -3, [READONLY FAST AT_FIRST], Keys::FIRST, |call, reply| rank(call, reply, Side::Low),
         "Gives a member's position from the lowest score.";
-    "zrevrank", -3, [READONLY FAST], Keys::FIRST, |call, reply| rank(call, reply, Side::High),
+    "zrevrank", -3, [READONLY FAST AT_FIRST], Keys::FIRST, |call, reply| rank(call, reply, Side::High),
         "Gives a member's position from the highest score.";
     "zrandmember", -2, [READONLY], Keys::FIRST, zrandmember, "Gives members at random.";
     "zscan", -3, [READONLY], Keys::FIRST, zscan, "Walks the members a few at a time.";
@@ -54,14 +54,15 @@ pub(super) const FAMILY: Family<Handler> = commands! { "sorted-set":
         "Removes the members between two scores.";
     "zremrangebylex", 4, [WRITE], Keys::FIRST, |call, reply| remove_range(call, reply, By::Member),
         "Removes the members between two names.";
-    "zpopmin", -2, [WRITE FAST], Keys::FIRST, |call, reply| zpop(call, reply, Side::Low),
+    "zpopmin", -2, [WRITE FAST AT_FRONT], Keys::FIRST, |call, reply| zpop(call, reply, Side::Low),
         "Takes the members with the lowest scores.";
-    "zpopmax", -2, [WRITE FAST], Keys::FIRST, |call, reply| zpop(call, reply, Side::High),
+    "zpopmax", -2, [WRITE FAST AT_BACK], Keys::FIRST, |call, reply| zpop(call, reply, Side::High),
         "Takes the members with the highest scores.";
     "zmpop", -4, [WRITE], Keys::Counted(1, 1), zmpop, "Takes members from the first sorted set that has any.";
-    "bzpopmin", -3, [WRITE BLOCKING FAST], Keys::Range(1, -2, 1), |call, reply| bzpop(call, reply, Side::Low),
+    "bzpopmin", -3, [WRITE BLOCKING FAST AT_FRONT], Keys::Range(1, -2, 1),
+        |call, reply| bzpop(call, reply, Side::Low),
         "Takes the member with the lowest score, waiting for one.";
-    "bzpopmax", -3, [WRITE BLOCKING FAST], Keys::Range(1, -2, 1),
+    "bzpopmax", -3, [WRITE BLOCKING FAST AT_BACK], Keys::Range(1, -2, 1),
         |call, reply| bzpop(call, reply, Side::High),
         "Takes the member with the highest score, waiting for one.";
     "bzmpop", -5, [WRITE BLOCKING], Keys::Counted(2, 1), bzmpop,

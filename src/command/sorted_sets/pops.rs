@@ -8,7 +8,7 @@ use crate::command::args::{at_least, multi_pop_options, timeout_seconds};
 use crate::command::{Call, Outcome, Refusal, is};
 use crate::resp::Reply;
 use crate::value::sorted_set::Iter;
-use crate::value::{Kind, SortedSet};
+use crate::value::{Collection, Kind, SortedSet};
 
 /// Pops up to `count` members, which `show` sees first. Returns whether there were any.
 fn pop(call: &mut Call, key: usize, from: Side, count: usize, show: impl FnOnce(Iter)) -> Outcome<bool> {
@@ -16,7 +16,7 @@ fn pop(call: &mut Call, key: usize, from: Side, count: usize, show: impl FnOnce(
     let popped = call.write(key).modify(|set: &mut SortedSet, edit| {
         let ranks = part(0..set.len(), 0..count, from);
         if !ranks.is_empty() {
-            show(set.range(ranks.clone()));
+            show(set.view().range(ranks.clone()));
             set.remove_range(ranks.clone());
             edit.raise(event(name));
         }

@@ -6,7 +6,7 @@ use super::{Layout, Side, event};
 use crate::command::{Args, Call, Outcome, Refusal, integer, is};
 use crate::resp::Reply;
 use crate::text::{clamp_range, parse_f64_saturating};
-use crate::value::SortedSet;
+use crate::value::{Collection, SortedSet, SortedSetView};
 
 /// What the two ends of a range are.
 #[derive(Clone, Copy, PartialEq)]
@@ -40,7 +40,7 @@ impl<'a> Span<'a> {
         })
     }
 
-    fn ranks_in(&self, set: &SortedSet) -> Range<usize> {
+    fn ranks_in(&self, set: SortedSetView) -> Range<usize> {
         match *self {
             Span::Ranks(first, last, from) => part(0..set.len(), clamp_range(first, last, set.len()), from),
             Span::Scores(min, max) => set.ranks_by_score(min, max),
@@ -119,7 +119,7 @@ impl<'a> Query<'a> {
         Ok(Query { span: Span::parse(args, source + 1, by, from)?, from, window, with_scores })
     }
 
-    fn ranks_in(&self, set: &SortedSet) -> Range<usize> {
+    fn ranks_in(&self, set: SortedSetView) -> Range<usize> {
         part(self.span.ranks_in(set), self.window.clone(), self.from)
     }
 }
@@ -127,14 +127,14 @@ impl<'a> Query<'a> {
 pub(super) fn range(call: &mut Call, reply: &mut Reply, fixed: Option<(By, Side)>) -> Outcome {
     let query = Query::parse(call.args, 1, fixed)?;
     let set = call.read_collection::<SortedSet>(1)?.unwrap_or_default();
-    Layout::of(reply, query.with_scores).write(reply, set.range(query.ranks_in(&set)), query.from);
+    Layout::of(reply, query.with_scores).write(reply, set.range(query.ranks_in(set)), query.from);
     Ok(())
 }
 
 pub(super) fn zrangestore(call: &mut Call, reply: &mut Reply) -> Outcome {
     let query = Query::parse(call.args, 2, None)?;
     let source = call.read_collection::<SortedSet>(2)?.unwrap_or_default();
-    let chosen = SortedSet::of(source.range(query.ranks_in(&source)));
+    let chosen = SortedSet::of(source.range(query.ranks_in(source)));
     reply.count(chosen.len());
     call.write(1).put_collection(chosen, event("zrangestore"));
     Ok(())
@@ -142,14 +142,14 @@ pub(super) fn zrangestore(call: &mut Call, reply: &mut Reply) -> Outcome {
 
 pub(super) fn count(call: &mut Call, reply: &mut Reply, by: By) -> Outcome {
     let span = Span::parse(call.args, 2, by, Side::Low)?;
-    reply.count(call.read_collection::<SortedSet>(1)?.map_or(0, |set| span.ranks_in(&set).len()));
+    reply.count(call.read_collection::<SortedSet>(1)?.map_or(0, |set| span.ranks_in(set).len()));
     Ok(())
 }
 
 pub(super) fn remove_range(call: &mut Call, reply: &mut Reply, by: By) -> Outcome {
     let (span, removal) = (Span::parse(call.args, 2, by, Side::Low)?, event(call.spec.name));
     call.write(1).modify(|set: &mut SortedSet, edit| {
-        let ranks = span.ranks_in(set);
+        let ranks = span.ranks_in(set.view());
         reply.count(ranks.len());
         if !ranks.is_empty() {
             set.remove_range(ranks);

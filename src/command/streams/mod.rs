@@ -24,7 +24,7 @@ use crate::value::{Stored, Stream};
 const SECOND: Keys = Keys::Range(2, 2, 1);
 
 pub(super) const FAMILY: Family<Handler> = commands! { "stream":
-    "xadd", -5, [WRITE DENYOOM FAST], Keys::FIRST, entries::xadd,
+    "xadd", -5, [WRITE DENYOOM FAST AT_BACK], Keys::FIRST, entries::xadd,
         "Appends an entry to a stream, and perhaps trims it.";
     "xtrim", -4, [WRITE], Keys::FIRST, entries::xtrim, "Removes a stream's oldest entries.";
     "xdel", -3, [WRITE FAST], Keys::FIRST, entries::xdel, "Removes entries by id.";

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::Route;
 use crate::keyspace::changes::Scope;
 use crate::keyspace::{DbIndex, Entry, Slot, UnixMs};
-use crate::value::Hash;
 use crate::value::hash::DeadField;
+use crate::value::{Collection, Hash};
 
 type Names = [&'static [u8]; 4];
 
@@ -136,7 +136,7 @@ impl Scope<'_> {
         if self.is_feeding()
             && let Some((_, batch)) = self.outbox_for(key)
         {
-            for (field, deadline) in hash.dead_fields(instant) {
+            for (field, deadline) in hash.view().dead_fields(instant) {
                 batch.push_field(db, key, &field.name, &field.value, deadline);
             }
         }

@@ -7,7 +7,6 @@
 //! A 16-byte key with a 32-byte value fills one cache line. A value that does not fit in an entry, and a key
 //! of [`LONG_KEY`] bytes or more, spill to the page's side array.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::heap::{Handle, Heap};
@@ -183,20 +182,20 @@ impl<'a> Entry<'a> {
         }
     }
 
-    #[inline]
-    pub(crate) fn collection<C: Collection>(&self) -> Result<Cow<'a, C>> {
-        crate::keyspace::owned::collection_of(self.kind(), self.bytes(), self.object())
+    #[inline(always)]
+    pub(crate) fn collection<C: Collection>(&self) -> Result<C::View<'a>> {
+        crate::keyspace::owned::collection_of::<C>(self.kind(), self.bytes(), self.object())
     }
 
     /// Redis's name for the form that a collection is in.
     pub(crate) fn collection_encoding(&self) -> &'static str {
         let encoding = match self.kind() {
             Kind::String => Err(Error::WrongType),
-            Kind::List => self.collection::<List>().map(|list| list.encoding()),
-            Kind::Hash => self.collection::<Hash>().map(|hash| hash.encoding()),
-            Kind::Set => self.collection::<Set>().map(|set| set.encoding()),
-            Kind::SortedSet => self.collection::<SortedSet>().map(|set| set.encoding()),
-            Kind::Stream => self.collection::<Stream>().map(|stream| stream.encoding()),
+            Kind::List => self.collection::<List>().map(List::encoding),
+            Kind::Hash => self.collection::<Hash>().map(Hash::encoding),
+            Kind::Set => self.collection::<Set>().map(Set::encoding),
+            Kind::SortedSet => self.collection::<SortedSet>().map(SortedSet::encoding),
+            Kind::Stream => self.collection::<Stream>().map(Stream::encoding),
         };
         encoding.unwrap_or("raw")
     }

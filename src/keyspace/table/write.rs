@@ -66,6 +66,26 @@ impl Table {
         true
     }
 
+    /// Whether an entry's value is inline, and its slot has room for that to be `len` bytes.
+    #[inline]
+    pub(crate) fn holds_inline(&self, place: Place, len: usize) -> bool {
+        let header = self.entry(place).header();
+        let end = PREFIX_BYTES + header.get(Field::KEY_LEN) as usize + len;
+        header.get(Field::SPILLED) == 0
+            && (len == header.get(Field::VALUE_LEN) as usize || end <= self.heap.slot_bytes(place.handle()))
+    }
+
+    /// Lengthens a value with zeros to a `len` that [`Table::holds_inline`].
+    #[inline]
+    pub(crate) fn inline_value_mut(&mut self, place: Place, len: usize) -> &mut [u8] {
+        let header = self.entry(place).header();
+        self.set_field(place, Field::VALUE_LEN, len as u32);
+        let start = PREFIX_BYTES + header.get(Field::KEY_LEN) as usize;
+        let value = &mut self.heap.slot_mut(place.handle())[start..start + len];
+        value[header.get(Field::VALUE_LEN) as usize..].fill(0);
+        value
+    }
+
     fn rewrite(
         &mut self,
         place: &mut Place,
@@ -122,6 +142,7 @@ impl Table {
     }
 
     /// Changes a spilled value in place, copying it first if a reply or snapshot still shares it.
+    #[inline]
     pub(crate) fn edit_object<R>(&mut self, place: Place, edit: impl FnOnce(&mut Object) -> R) -> R {
         let entry = self.entry(place);
         let (index, old_due) = (entry.field(Field::VALUE_LEN), entry.due());

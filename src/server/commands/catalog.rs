@@ -53,9 +53,7 @@ impl Entry {
     }
 
     fn flags(&self) -> Flags {
-        self.own.map_or(Flags::empty(), |row| {
-            row.spec.flags - Flags::PATTERNS - Flags::EXCLUSIVE - Flags::NOT_QUEUED
-        })
+        self.own.map_or(Flags::empty(), |row| row.spec.flags.public())
     }
 
     /// Redis's ACL categories, as far as flags and family tell them.

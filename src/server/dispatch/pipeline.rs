@@ -7,8 +7,8 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use std::ops::Range;
 
 use super::Request;
-use crate::command::{Flags, Keyed, Refusal};
-use crate::keyspace::Tick;
+use crate::command::{Aims, Flags, Keyed, Refusal};
+use crate::keyspace::{DbIndex, Engine, Tick};
 use crate::resp::{Limits, Parsed, Parser, ProtocolError, Reply, inline_words};
 use crate::server::audience::blocking;
 use crate::server::commands::{COMMANDS, Command};
@@ -48,18 +48,17 @@ struct Batch<'i> {
     flags: Flags,
 }
 
-impl<'i> Batch<'i> {
-    /// The key's hash and the member of each request that probably looks one up. A wrong guess only costs time.
-    fn member_searches(&self) -> impl Iterator<Item = (u64, &'i [u8])> {
-        self.requests.iter().filter_map(|request| {
-            let command = request.command.filter(|command| command.spec.flags.contains(Flags::FAST))?;
-            let member = match (command.family, self.args[request.args.clone()].get(2..)?) {
-                ("hash" | "set", [first, ..]) => first,
-                ("sorted-set", [.., last]) => last,
-                _ => return None,
-            };
-            Some((*self.hashes[request.hashes.clone()].first()?, *member))
-        })
+impl Batch<'_> {
+    #[inline(never)]
+    fn prefetch_objects(&self, engine: &Engine, db: DbIndex) {
+        let mut aims = Aims::new();
+        for Queued { command, args, hashes, .. } in &self.requests {
+            if let Some(Command { spec, .. }) = command {
+                Keyed { spec, args: &self.args[args.clone()], hashes: &self.hashes[hashes.clone()] }
+                    .add_aims(&mut aims);
+            }
+        }
+        engine.prefetch_objects(db, &aims);
     }
 }
 
@@ -131,7 +130,7 @@ impl Pipeline<'_> {
         *self.parser = Parser::default();
         let (engine, db) = (&self.worker.server.engine, self.session.db);
         if engine.prefetch(db, &batch.hashes, batch.flags.contains(Flags::WRITE)) {
-            engine.prefetch_members(db, batch.member_searches());
+            batch.prefetch_objects(engine, db);
         }
         self.session.trace.tick = Tick::now();
         for request in &batch.requests {

@@ -2,46 +2,51 @@
 //!
 //! Nothing here removes anything, so it serves a replica as it does a primary whose sweep is behind.
 
-use super::{Field, Hash};
+use super::{Field, HashView};
 
 #[derive(Clone, Copy)]
 pub(crate) struct LiveHash<'a> {
-    hash: &'a Hash,
+    hash: HashView<'a>,
     now: i64,
 }
 
 impl<'a> LiveHash<'a> {
     #[inline]
-    pub(super) fn new(hash: &'a Hash, now: i64) -> Self {
+    pub(super) fn new(hash: HashView<'a>, now: i64) -> Self {
         LiveHash { hash, now }
     }
 
-    /// Dead fields are counted a run of about a hundred at a time.
     #[inline]
     pub(crate) fn len(self) -> usize {
         match self.hash {
-            Hash::Small(small) => {
+            HashView::Small(small) => {
                 small.len() - small.deadlines().filter(|&(deadline, _)| self.now > deadline).count()
             }
-            Hash::Large(fields) => fields.table.len() - fields.deadlines.count_before(self.now),
+            HashView::Large(fields) => fields.table.len() - fields.deadlines.count_before(self.now),
         }
     }
 
-    /// Whether every field is dead, in constant time.
+    /// Whether every field is dead.
     #[inline]
     pub(crate) fn is_empty(self) -> bool {
         match self.hash {
-            Hash::Large(fields) if fields.deadlines.len() == fields.table.len() => {
+            HashView::Large(fields) if fields.deadlines.len() == fields.table.len() => {
                 fields.deadlines.last().is_none_or(|deadline| self.now > deadline)
             }
-            Hash::Large(_) => false,
-            Hash::Small(_) => self.len() == 0,
+            HashView::Large(_) => false,
+            HashView::Small(_) => self.len() == 0,
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get(self, name: &'a [u8]) -> Option<Field<'a>> {
         self.hash.get_stored(name).filter(|field| self.shows(field))
+    }
+
+    /// As [`LiveHash::get`], with the field's position.
+    #[inline(always)]
+    pub(crate) fn find(self, name: &'a [u8]) -> Option<(usize, Field<'a>)> {
+        self.hash.find(name).filter(|(_, field)| self.shows(field))
     }
 
     #[inline]
@@ -52,8 +57,8 @@ impl<'a> LiveHash<'a> {
     /// One step of a scan: the next cursor, and up to `count` fields. A small hash is given whole.
     pub(crate) fn scan(self, cursor: u64, count: usize) -> (u64, impl Iterator<Item = Field<'a>>) {
         let range = match self.hash {
-            Hash::Small(_) => 0..self.hash.stored_len(),
-            Hash::Large(fields) => fields.table.scan_range(cursor, count),
+            HashView::Small(_) => 0..self.hash.stored_len(),
+            HashView::Large(fields) => fields.table.scan_range(cursor, count),
         };
         (range.start as u64, self.hash.range(range).filter(move |field| self.shows(field)))
     }

@@ -13,12 +13,12 @@ mod tests;
 use std::ops::Range;
 
 use super::element::Element;
-use super::packed::Packed;
+use super::packed::{Items, Packed};
 use super::table::{Pair, Table};
-use super::{Collection, MAX_PACKED_BYTES};
+use super::{Collection, if_few};
 use deadlines::Deadlines;
 pub(crate) use live::LiveHash;
-use small::Small;
+use small::{Small, SmallView};
 
 /// Stands for no deadline. Clients may choose any deadline from zero up.
 const NEVER: i64 = i64::MIN;
@@ -47,14 +47,14 @@ impl DeadField {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) enum Hash {
     Small(Small),
     Large(Box<Fields>),
 }
 
 /// The table form. `deadlines` has exactly the positions whose deadline is not [`NEVER`].
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Fields {
     table: Table<i64>,
     deadlines: Deadlines,
@@ -71,7 +71,9 @@ impl Fields {
     #[inline]
     fn insert(&mut self, name: &[u8], value: &[u8], deadline: Option<i64>) -> bool {
         let (position, is_new) = self.table.insert(name, value, NEVER);
-        self.set_deadline(position, deadline);
+        if !is_new || deadline.is_some() {
+            self.set_deadline(position, deadline);
+        }
         is_new
     }
 
@@ -87,7 +89,7 @@ impl Fields {
         }
     }
 
-    fn remove_at(&mut self, position: usize) -> Pair {
+    fn remove_at(&mut self, position: usize) {
         self.set_deadline(position, None);
         let last = self.table.len() - 1;
         let moved_deadline = *self.table.extra(last);
@@ -95,7 +97,7 @@ impl Fields {
             self.deadlines.remove(moved_deadline, last);
             self.deadlines.insert(moved_deadline, position);
         }
-        self.table.swap_remove(position).0
+        self.table.swap_remove(position);
     }
 }
 
@@ -105,60 +107,121 @@ impl Default for Hash {
     }
 }
 
-impl Hash {
+#[derive(Clone, Copy)]
+pub(crate) enum HashView<'a> {
+    Small(SmallView<'a>),
+    Large(&'a Fields),
+}
+
+impl Default for HashView<'_> {
+    fn default() -> Self {
+        HashView::Small(SmallView::default())
+    }
+}
+
+impl<'a> HashView<'a> {
     /// The hash as it appears at `now`.
     #[inline]
-    pub(crate) fn live(&self, now: i64) -> LiveHash<'_> {
+    pub(crate) fn live(self, now: i64) -> LiveHash<'a> {
         LiveHash::new(self, now)
     }
 
     /// The number of fields, dead ones included.
     #[inline]
-    pub(crate) fn stored_len(&self) -> usize {
+    pub(crate) fn stored_len(self) -> usize {
         match self {
-            Hash::Small(small) => small.len(),
-            Hash::Large(fields) => fields.table.len(),
+            HashView::Small(small) => small.len(),
+            HashView::Large(fields) => fields.table.len(),
         }
     }
 
     /// Every field, dead ones included.
-    pub(crate) fn stored(&self) -> impl ExactSizeIterator<Item = Field<'_>> {
+    pub(crate) fn stored(self) -> impl ExactSizeIterator<Item = Field<'a>> {
         self.range(0..self.stored_len())
     }
 
     /// The fields that are dead at `now`, with their deadlines, in no order.
-    pub(crate) fn dead_fields(&self, now: i64) -> impl Iterator<Item = (Field<'_>, i64)> {
+    pub(crate) fn dead_fields(self, now: i64) -> impl Iterator<Item = (Field<'a>, i64)> {
         self.stored()
             .filter_map(move |field| Some((field, field.deadline.filter(|&deadline| now > deadline)?)))
     }
 
     /// A field, even if it is dead.
-    #[inline]
-    pub(crate) fn get_stored<'a>(&'a self, name: &'a [u8]) -> Option<Field<'a>> {
+    #[inline(always)]
+    pub(crate) fn get_stored(self, name: &'a [u8]) -> Option<Field<'a>> {
+        self.find(name).map(|(_, field)| field)
+    }
+
+    /// As [`HashView::get_stored`], with its position, which holds until a field is removed.
+    #[inline(always)]
+    pub(crate) fn find(self, name: &'a [u8]) -> Option<(usize, Field<'a>)> {
         match self {
-            Hash::Small(small) => small.get(name),
-            Hash::Large(fields) => fields.table.position(name).map(|position| fields.at(position)),
+            HashView::Small(small) => small.find(name),
+            HashView::Large(fields) => {
+                fields.table.position(name).map(|position| (position, fields.at(position)))
+            }
         }
     }
 
     /// The earliest deadline of any field.
     #[inline]
-    pub(crate) fn next_deadline(&self) -> Option<i64> {
+    pub(crate) fn next_deadline(self) -> Option<i64> {
         match self {
-            Hash::Small(small) => small.next_deadline(),
-            Hash::Large(fields) => fields.deadlines.first().map(|(deadline, _)| deadline),
+            HashView::Small(small) => small.next_deadline(),
+            HashView::Large(fields) => fields.deadlines.first().map(|(deadline, _)| deadline),
         }
     }
 
+    #[inline]
+    fn position(self, name: &[u8]) -> Option<usize> {
+        match self {
+            HashView::Small(small) => small.position(name),
+            HashView::Large(fields) => fields.table.position(name),
+        }
+    }
+
+    fn at(self, position: usize) -> Field<'a> {
+        self.range(position..position + 1).next().expect("the position is in the hash")
+    }
+
+    #[inline(always)]
+    fn range(self, range: Range<usize>) -> impl ExactSizeIterator<Item = Field<'a>> {
+        let mut items = match self {
+            HashView::Small(small) => small.items.range(range.start * 2..range.end * 2),
+            HashView::Large(_) => <_>::default(),
+        };
+        range.map(move |position| match self {
+            HashView::Small(small) => {
+                let mut next = || Element::decode(items.next().expect("every field has a value"));
+                Field { name: next(), value: next(), deadline: small.deadline(position) }
+            }
+            HashView::Large(fields) => fields.at(position),
+        })
+    }
+}
+
+impl Hash {
+    /// The hash as it appears at `now`.
+    #[inline]
+    pub(crate) fn live(&self, now: i64) -> LiveHash<'_> {
+        self.view().live(now)
+    }
+
+    /// The number of fields, dead ones included.
+    #[inline]
+    pub(crate) fn stored_len(&self) -> usize {
+        self.view().stored_len()
+    }
+
+    /// The earliest deadline of any field.
+    #[inline]
+    pub(crate) fn next_deadline(&self) -> Option<i64> {
+        self.view().next_deadline()
+    }
+
+    #[inline]
     pub(super) fn table(&self) -> Option<&Table<i64>> {
         if let Hash::Large(fields) = self { Some(&fields.table) } else { None }
-    }
-
-    pub(super) fn prefetch(&self) {
-        match self {
-            Hash::Small(small) => small.prefetch(),
-            Hash::Large(fields) => crate::raw::prefetch(&**fields),
-        }
     }
 
     /// Sets a field's value and deadline, and tells whether the field is new.
@@ -171,9 +234,18 @@ impl Hash {
         self.make_large().insert(name, value, deadline)
     }
 
-    /// Gives a field a deadline or takes it away. A missing field stays missing.
-    pub(crate) fn set_deadline(&mut self, name: &[u8], deadline: Option<i64>) {
-        let Some(position) = self.position(name) else { return };
+    /// Changes the value of the field `name`, which is at `position`, and keeps its deadline.
+    pub(crate) fn set_value(&mut self, position: usize, name: &[u8], value: &[u8]) {
+        if let Hash::Small(small) = self
+            && small.set_value(position, value)
+        {
+            return;
+        }
+        self.make_large().table.set_value(position, name, value);
+    }
+
+    /// Gives the field at a position a deadline or takes it away.
+    pub(crate) fn set_deadline(&mut self, position: usize, deadline: Option<i64>) {
         if let Hash::Small(small) = self
             && small.set_deadline(position, deadline)
         {
@@ -184,24 +256,24 @@ impl Hash {
 
     /// Removes a field, dead or alive, and tells whether it was there.
     pub(crate) fn remove(&mut self, name: &[u8]) -> bool {
-        let Some(position) = self.position(name) else { return false };
+        let Some(position) = self.view().position(name) else { return false };
         match self {
             Hash::Small(small) => small.remove_at(position),
-            Hash::Large(fields) => drop(fields.remove_at(position)),
+            Hash::Large(fields) => fields.remove_at(position),
         }
         true
     }
 
     /// Removes a field if it is dead at `now`.
     pub(crate) fn take_dead(&mut self, name: &[u8], now: i64) -> Option<DeadField> {
-        let position = self.position(name)?;
-        self.take_if_dead((self.at(position).deadline?, position), now)
+        let position = self.view().position(name)?;
+        self.take_if_dead((self.view().at(position).deadline?, position), now)
     }
 
     /// Removes the field with the earliest deadline if it is dead at `now`.
     pub(crate) fn pop_dead(&mut self, now: i64) -> Option<DeadField> {
         let earliest = match self {
-            Hash::Small(small) => small.deadlines().min(),
+            Hash::Small(small) => small.view().deadlines().min(),
             Hash::Large(fields) => fields.deadlines.first(),
         };
         self.take_if_dead(earliest?, now)
@@ -210,34 +282,11 @@ impl Hash {
     fn take_if_dead(&mut self, (deadline, position): (i64, usize), now: i64) -> Option<DeadField> {
         (now > deadline).then(|| match self {
             Hash::Small(small) => small.take_at(position, deadline),
-            Hash::Large(fields) => DeadField { pair: fields.remove_at(position), deadline },
-        })
-    }
-
-    #[inline]
-    fn position(&self, name: &[u8]) -> Option<usize> {
-        match self {
-            Hash::Small(small) => small.position(name),
-            Hash::Large(fields) => fields.table.position(name),
-        }
-    }
-
-    fn at(&self, position: usize) -> Field<'_> {
-        self.range(position..position + 1).next().expect("the position is in the hash")
-    }
-
-    #[inline]
-    fn range(&self, range: Range<usize>) -> impl ExactSizeIterator<Item = Field<'_>> {
-        let mut items = match self {
-            Hash::Small(small) => small.items.range(range.start * 2..range.end * 2),
-            Hash::Large(_) => <_>::default(),
-        };
-        range.map(move |position| match self {
-            Hash::Small(small) => {
-                let mut next = || Element::decode(items.next().expect("every field has a value"));
-                Field { name: next(), value: next(), deadline: small.deadline(position) }
+            Hash::Large(fields) => {
+                let pair = fields.table.take_pair(position);
+                fields.remove_at(position);
+                DeadField { pair, deadline }
             }
-            Hash::Large(fields) => fields.at(position),
         })
     }
 
@@ -246,7 +295,7 @@ impl Hash {
     fn make_large(&mut self) -> &mut Fields {
         if let Hash::Small(_) = self {
             let mut fields = Box::<Fields>::default();
-            for field in self.stored() {
+            for field in self.view().stored() {
                 fields.insert(&field.name, &field.value, field.deadline);
             }
             *self = Hash::Large(fields);
@@ -257,21 +306,35 @@ impl Hash {
 }
 
 impl Collection for Hash {
-    #[inline]
+    type View<'a> = HashView<'a>;
+
+    #[inline(always)]
+    fn view(&self) -> HashView<'_> {
+        match self {
+            Hash::Small(small) => HashView::Small(small.view()),
+            Hash::Large(fields) => HashView::Large(fields),
+        }
+    }
+
+    #[inline(always)]
+    fn view_packed(bytes: &[u8]) -> HashView<'_> {
+        HashView::Small(SmallView { items: Items::new(bytes), deadlines: &[] })
+    }
+
+    #[inline(always)]
     fn from_packed(bytes: Vec<u8>) -> Self {
         Hash::Small(Packed::from_bytes(bytes).into())
     }
 
-    #[inline]
-    fn into_packed(self) -> Result<Vec<u8>, Self> {
-        match self {
-            // The copy has no spare room, which would be much of so small a hash.
-            Hash::Small(small) if small.has_deadlines() => Err(Hash::Small(small.clone())),
-            Hash::Small(small) if small.items.byte_len() <= MAX_PACKED_BYTES => Ok(small.items.into_bytes()),
-            hash => Err(hash),
+    #[inline(always)]
+    fn packed(&self) -> Option<&[u8]> {
+        match self.view() {
+            HashView::Small(small) if !small.has_deadlines() => if_few(small.items.bytes()),
+            _ => None,
         }
     }
 
+    #[inline]
     fn is_spent(&self) -> bool {
         self.stored_len() == 0
     }
@@ -285,9 +348,9 @@ impl Collection for Hash {
         }
     }
 
-    fn encoding(&self) -> &'static str {
-        match self {
-            Hash::Small(small) if !small.has_deadlines() => "listpack",
+    fn encoding(view: HashView) -> &'static str {
+        match view {
+            HashView::Small(small) if !small.has_deadlines() => "listpack",
             // Valkey has this name for every hash with deadlines.
             _ => "hashtable",
         }

@@ -33,8 +33,12 @@ fn follows_the_model(variety: u64, longest: usize, percent_with_deadline: u8) ->
         match rng.u8(..10) {
             0 => assert_eq!(hash.remove(&name), model.remove(&name).is_some()),
             1 => {
-                hash.set_deadline(&name, deadline);
-                model.entry(name).and_modify(|field| field.1 = deadline);
+                if let Some((position, _)) = hash.view().find(&name) {
+                    let value = random_element(&mut rng, 1000, longest);
+                    hash.set_deadline(position, deadline);
+                    hash.set_value(position, &name, &value);
+                    assert!(model.insert(name, (value, deadline)).is_some());
+                }
             }
             2 => {
                 let due = hash.next_deadline().filter(|&deadline| now > deadline);
@@ -58,7 +62,7 @@ fn follows_the_model(variety: u64, longest: usize, percent_with_deadline: u8) ->
             assert_shows_only_live_fields(&hash, &model, now + 2000);
         }
     }
-    hash.encoding()
+    Hash::encoding(hash.view())
 }
 
 #[test]
@@ -87,7 +91,7 @@ fn a_field_is_alive_at_its_deadline() {
     hash.insert(b"code", b"4711", Some(50));
     assert_eq!((hash.live(50).len(), hash.live(51).len()), (1, 0));
     assert!(hash.pop_dead(50).is_none());
-    assert!(hash.into_packed().is_err());
+    assert!(hash.packed().is_none());
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! Registers of six bits each, lowest bit first: every three bytes hold four of them.
 
+use super::estimate::Histogram;
 use super::{Observation, REGISTERS};
+use crate::raw::with_wide_vectors;
 
 const BITS: usize = 6;
 const MASK: u32 = (1 << BITS) - 1;
@@ -30,18 +32,66 @@ pub(super) fn raise(body: &mut [u8], Observation { index, value }: Observation) 
     *group = pack_group(&values);
 }
 
-/// Raises each of `registers` to its value in `body`.
-pub(super) fn raise_all(body: &[u8], registers: &mut [u8; REGISTERS]) {
-    // In two passes, so that the second is vectorised.
-    let mut unpacked = [[0; 4]; REGISTERS / 4];
-    for (values, group) in unpacked.iter_mut().zip(body.as_chunks().0) {
-        *values = unpack_group(group);
+/// Raises each register of `body` to its value in `other`, a vector of bytes at a time.
+///
+/// The low part of a byte is the top of a register, so the greater wins. Its high part is the bottom of the
+/// next register, so it comes from whichever side has the greater top in the following byte.
+pub(super) fn raise_all(body: &mut [u8], other: &[u8]) {
+    const STRIDE: usize = 96;
+    const fn repeated(masks: [u8; 3]) -> [u8; STRIDE] {
+        let (mut all, mut at) = ([0; STRIDE], 0);
+        while at < STRIDE {
+            all[at] = masks[at % 3];
+            at += 1;
+        }
+        all
     }
-    for (register, &value) in registers.iter_mut().zip(unpacked.as_flattened()) {
-        *register = value.max(*register);
+    static LOW: [u8; STRIDE] = repeated([0x3f, 0x0f, 0x03]);
+    static FOLLOWING: [u8; STRIDE] = repeated([0x0f, 0x03, 0]);
+    #[inline(always)]
+    fn raised(ours: &[u8; STRIDE + 1], theirs: &[u8; STRIDE + 1]) -> [u8; STRIDE] {
+        let (mut raised, (low, following)) = ([0; STRIDE], std::hint::black_box((&LOW, &FOLLOWING)));
+        for at in 0..STRIDE {
+            let (our_top, their_top) = (ours[at + 1] & following[at], theirs[at + 1] & following[at]);
+            let our_high = ours[at] & !low[at] & u8::from(our_top >= their_top).wrapping_neg();
+            let their_high = theirs[at] & !low[at] & u8::from(their_top >= our_top).wrapping_neg();
+            raised[at] = our_high.max(their_high) | (ours[at] & low[at]).max(theirs[at] & low[at]);
+        }
+        raised
     }
+    with_wide_vectors(
+        #[inline(always)]
+        || {
+            let mut at = 0;
+            while let (Some(ours), Some(theirs)) = (body[at..].first_chunk(), other[at..].first_chunk()) {
+                let raised = raised(ours, theirs);
+                body[at..at + STRIDE].copy_from_slice(&raised);
+                at += STRIDE;
+            }
+            let padded = |bytes: &[u8]| std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0));
+            let raised = raised(&padded(&body[at..]), &padded(&other[at..]));
+            body[at..].copy_from_slice(&raised);
+        },
+    );
 }
 
-pub(super) fn pack(registers: &[u8; REGISTERS]) -> impl Iterator<Item = u8> {
-    registers.as_chunks().0.iter().flat_map(pack_group)
+/// The registers that are not zero, in order.
+pub(super) fn observations(body: &[u8]) -> impl Iterator<Item = Observation> {
+    const RUN_BYTES: usize = 24;
+    const RUN_REGISTERS: usize = RUN_BYTES * 8 / BITS;
+    let runs = body.as_chunks::<RUN_BYTES>().0.iter().enumerate().filter(|(_, run)| **run != [0; RUN_BYTES]);
+    let indexes = runs.flat_map(|(run, _)| run * RUN_REGISTERS..(run + 1) * RUN_REGISTERS);
+    indexes.map(|index| Observation { index, value: get(body, index) }).filter(|seen| seen.value > 0)
+}
+
+pub(super) fn histogram(body: &[u8]) -> Histogram {
+    // Neighbours are often equal; separate tallies keep their increments from waiting on each other.
+    let mut tallies: [Histogram; 8] = [[0; _]; _];
+    for &[a, b, c, d, e, f] in body.as_chunks().0 {
+        let word = u64::from_le_bytes([a, b, c, d, e, f, 0, 0]);
+        for (place, tally) in tallies.iter_mut().enumerate() {
+            tally[((word >> (place * BITS)) as u32 & MASK) as usize] += 1;
+        }
+    }
+    std::array::from_fn(|value| tallies.iter().map(|tally| tally[value]).sum())
 }

@@ -9,17 +9,6 @@ use super::{REGISTERS, RUN_BITS};
 /// How many registers hold each value.
 pub(super) type Histogram = [u32; 64];
 
-pub(super) fn from_registers(registers: &[u8; REGISTERS]) -> u64 {
-    // Neighbours are often equal; separate tallies keep their increments from waiting on each other.
-    let mut tallies: [Histogram; 4] = [[0; _]; _];
-    for values in registers.as_chunks::<4>().0 {
-        for (tally, value) in tallies.iter_mut().zip(values) {
-            tally[usize::from(value % 64)] += 1;
-        }
-    }
-    from_histogram(&std::array::from_fn(|value| tallies.iter().map(|tally| tally[value]).sum()))
-}
-
 pub(super) fn from_histogram(histogram: &Histogram) -> u64 {
     let holding = |value: u32| f64::from(histogram[value as usize]);
     let all = REGISTERS as f64;

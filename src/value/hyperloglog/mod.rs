@@ -73,25 +73,48 @@ impl Observation {
     }
 }
 
-/// Whether [`record`] would change the counter.
-pub(crate) fn is_news(counter: &[u8], seen: Observation) -> Result<bool, Fault> {
-    let held = match is_dense(counter)? {
-        true => dense::get(&counter[HEADER_BYTES..], seen.index),
-        false => sparse::get(&counter[HEADER_BYTES..], seen.index)?,
-    };
-    Ok(held < seen.value)
+/// Starts loading the register for an element, if `counter` has the size of a dense one.
+pub(super) fn prefetch_register(counter: &[u8], element: &[u8]) {
+    if counter.len() == HEADER_BYTES + dense::BYTES {
+        crate::raw::prefetch(
+            &counter[HEADER_BYTES + Observation::of(element).index * dense::BYTES / REGISTERS],
+        );
+    }
 }
 
-/// Raises a register if it is lower, making the counter dense when it outgrows the sparse form.
+/// An observation that would change a counter, and where, if that is sparse.
+pub(crate) struct News(Observation, Option<sparse::Found>);
+
+impl News {
+    /// `None` if the register is high enough already.
+    #[inline]
+    pub(crate) fn of(counter: &[u8], seen: Observation) -> Result<Option<News>, Fault> {
+        if is_dense(counter)? {
+            return Ok(
+                (dense::get(&counter[HEADER_BYTES..], seen.index) < seen.value).then_some(News(seen, None))
+            );
+        }
+        let found = sparse::find(&counter[HEADER_BYTES..], seen.index)?;
+        Ok((found.value < seen.value).then_some(News(seen, Some(found))))
+    }
+
+    /// Changes the counter that it was found in, which becomes dense when it outgrows the sparse form.
+    pub(crate) fn record(self, counter: &mut Vec<u8>) -> Result<(), Fault> {
+        let News(seen, found) = self;
+        if found.is_some_and(|found| !sparse::raise(counter, found, seen)) {
+            make_dense(counter)?;
+        }
+        if counter[ENCODING_AT] == DENSE {
+            dense::raise(&mut counter[HEADER_BYTES..], seen);
+        }
+        counter[HEADER_BYTES - 1] |= STALE;
+        Ok(())
+    }
+}
+
+/// Raises a register if it is lower.
 pub(crate) fn record(counter: &mut Vec<u8>, seen: Observation) -> Result<(), Fault> {
-    if !is_dense(counter)? && !sparse::raise(counter, seen)? {
-        make_dense(counter)?;
-    }
-    if counter[ENCODING_AT] == DENSE {
-        dense::raise(&mut counter[HEADER_BYTES..], seen);
-    }
-    counter[HEADER_BYTES - 1] |= STALE;
-    Ok(())
+    News::of(counter, seen)?.map_or(Ok(()), |news| news.record(counter))
 }
 
 #[cold]
@@ -111,19 +134,10 @@ pub(crate) fn cached_estimate(counter: &[u8]) -> Result<Option<u64>, Fault> {
 
 /// Works out one counter's estimate. A sparse one takes time in proportion to its bytes.
 pub(crate) fn estimate(counter: &[u8]) -> Result<u64, Fault> {
-    if is_dense(counter)? {
-        dense_estimate(counter)
-    } else {
-        Ok(estimate::from_histogram(&sparse::histogram(&counter[HEADER_BYTES..])?))
-    }
-}
-
-/// Not inlined, or every caller would set aside stack for the registers.
-#[inline(never)]
-fn dense_estimate(counter: &[u8]) -> Result<u64, Fault> {
-    let mut union = Union::default();
-    union.absorb(counter)?;
-    Ok(union.estimate())
+    Ok(estimate::from_histogram(&match is_dense(counter)? {
+        true => dense::histogram(&counter[HEADER_BYTES..]),
+        false => sparse::histogram(&counter[HEADER_BYTES..])?,
+    }))
 }
 
 /// Stores an estimate in a valid counter's header.
@@ -131,42 +145,44 @@ pub(crate) fn cache_estimate(counter: &mut [u8], estimate: u64) {
     counter[CACHE_AT..HEADER_BYTES].copy_from_slice(&estimate.to_le_bytes());
 }
 
-/// The registers of any number of counters taken together, a byte each.
+/// The registers of any number of counters taken together, laid out as in a dense one.
+#[derive(Default)]
 pub(crate) struct Union {
-    registers: [u8; REGISTERS],
+    /// Empty before the first counter.
+    registers: Vec<u8>,
     any_dense: bool,
-}
-
-impl Default for Union {
-    fn default() -> Self {
-        Union { registers: [0; REGISTERS], any_dense: false }
-    }
 }
 
 impl Union {
     pub(crate) fn absorb(&mut self, counter: &[u8]) -> Result<(), Fault> {
-        if is_dense(counter)? {
-            self.any_dense = true;
-            dense::raise_all(&counter[HEADER_BYTES..], &mut self.registers);
-            Ok(())
-        } else {
-            sparse::raise_all(&counter[HEADER_BYTES..], &mut self.registers)
+        if !is_dense(counter)? {
+            self.registers.resize(dense::BYTES, 0);
+            return sparse::raise_all(&counter[HEADER_BYTES..], &mut self.registers);
         }
+        self.any_dense = true;
+        if self.registers.is_empty() {
+            self.registers.extend_from_slice(&counter[HEADER_BYTES..]);
+        } else {
+            dense::raise_all(&mut self.registers, &counter[HEADER_BYTES..]);
+        }
+        Ok(())
     }
 
     /// About how many distinct elements were seen. The standard error is 0.81%.
     pub(crate) fn estimate(&self) -> u64 {
-        estimate::from_registers(&self.registers)
+        if self.registers.is_empty() {
+            0
+        } else {
+            estimate::from_histogram(&dense::histogram(&self.registers))
+        }
     }
 
-    /// Makes `counter`, which is empty or was absorbed, count everything that the union does.
+    /// Makes `counter`, which is new or was absorbed, count everything that the union does.
     pub(crate) fn merge_into(&self, counter: &mut Vec<u8>) -> Result<(), Fault> {
         if self.any_dense {
             self.write_dense(counter);
         } else {
-            for (index, &value) in self.registers.iter().enumerate().filter(|(_, value)| **value > 0) {
-                record(counter, Observation { index, value })?;
-            }
+            dense::observations(&self.registers).try_for_each(|seen| record(counter, seen))?;
         }
         counter[HEADER_BYTES - 1] |= STALE;
         Ok(())
@@ -176,6 +192,6 @@ impl Union {
         counter.truncate(HEADER_BYTES);
         counter[ENCODING_AT] = DENSE;
         counter.reserve_exact(dense::BYTES);
-        counter.extend(dense::pack(&self.registers));
+        counter.extend_from_slice(&self.registers);
     }
 }

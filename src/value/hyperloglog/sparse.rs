@@ -9,7 +9,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::estimate::Histogram;
-use super::{Fault, HEADER_BYTES, Observation, REGISTERS};
+use super::{Fault, HEADER_BYTES, Observation, REGISTERS, dense};
 
 /// The size, with the header, past which a counter becomes dense.
 const MAX_BYTES: usize = 3000;
@@ -54,33 +54,62 @@ pub(super) fn write_run(value: u8, len: usize, mut put: impl FnMut(u8)) {
 }
 
 /// The run that holds a register.
-struct Found {
-    value: u8,
+pub(super) struct Found {
+    pub(super) value: u8,
     registers: Range<usize>,
     code: Range<usize>,
     previous_code_at: usize,
 }
 
-/// The registers that eight bytes cover, if each is a code by itself.
-#[inline]
-fn block_len(block: &[u8; BLOCK_BYTES]) -> Option<usize> {
-    const EACH_BYTE: u64 = u64::MAX / 0xff;
-    const EACH_PAIR: u64 = u64::MAX / 0xffff;
-    let codes = u64::from_le_bytes(*block);
-    let values = codes >> 7 & EACH_BYTE;
-    let long_zeros = codes >> 6 & EACH_BYTE & !values;
-    let lens = codes & ((EACH_BYTE * 0x3f) ^ (values * 0x3c));
-    let pair_sums = (lens + (lens >> 8)) & (EACH_PAIR * 0xff);
-    (long_zeros == 0).then_some((pair_sums.wrapping_mul(EACH_PAIR) >> 48) as usize + BLOCK_BYTES)
+/// The whole codes at the start of eight bytes.
+struct Block {
+    registers: usize,
+    bytes: usize,
+    /// Of the last code.
+    last_bytes: usize,
 }
 
-fn find(body: &[u8], index: usize) -> Result<Found, Fault> {
+/// Works on all eight bytes at once, since a branch for each code could not be predicted.
+#[inline]
+fn first_block(block: &[u8; BLOCK_BYTES]) -> Block {
+    const EACH_BYTE: u64 = u64::MAX / 0xff;
+    const EACH_PAIR: u64 = u64::MAX / 0xffff;
+    const ODD_BYTES: u64 = EACH_PAIR << 8;
+    let sum = |bytes: u64| {
+        let pairs = (bytes & (EACH_PAIR * 0xff)) + (bytes >> 8 & (EACH_PAIR * 0xff));
+        (pairs.wrapping_mul(EACH_PAIR) >> 48) as usize
+    };
+    // Each of these has a one in the bytes that it names.
+    let codes = u64::from_le_bytes(*block);
+    let like_values = codes >> 7 & EACH_BYTE;
+    let like_long = codes >> 6 & EACH_BYTE & !like_values;
+    // In a run of bytes that look like the start of a long code, every other one is. The borrow of the
+    // subtraction carries along the run whether it began at an odd byte.
+    let long = ((like_long << 8 | ODD_BYTES).wrapping_sub(like_long) ^ ODD_BYTES) & like_long;
+    let seconds = long << 8;
+    let is_cut = long >> 56 != 0;
+    let whole = if is_cut { codes << 8 >> 8 } else { codes };
+
+    let short = EACH_BYTE & !long & !seconds;
+    let lows = whole & ((short * 0x3f) ^ ((short & like_values) * 0x3c) | (seconds * 0xff));
+    let highs = whole & (long * 0x3f);
+    let bytes = BLOCK_BYTES - usize::from(is_cut);
+    Block {
+        registers: sum(lows) + (sum(highs) << 8) + ((short | seconds).wrapping_mul(EACH_BYTE) >> 56) as usize,
+        bytes,
+        last_bytes: 1 + (seconds >> (8 * (bytes - 1)) & 1) as usize,
+    }
+}
+
+pub(super) fn find(body: &[u8], index: usize) -> Result<Found, Fault> {
     let (mut previous_code_at, mut at, mut first) = (0, 0, 0);
+    while let Some(block) =
+        body[at..].first_chunk().map(first_block).filter(|block| first + block.registers <= index)
+    {
+        (at, first) = (at + block.bytes, first + block.registers);
+        previous_code_at = at - block.last_bytes;
+    }
     loop {
-        while let Some(len) = body[at..].first_chunk().and_then(block_len).filter(|len| first + len <= index)
-        {
-            (previous_code_at, at, first) = (at + BLOCK_BYTES - 1, at + BLOCK_BYTES, first + len);
-        }
         let Run { value, len, bytes } = first_run(&body[at..]).ok_or(Fault::Corrupt)?;
         if index < first + len {
             return Ok(Found {
@@ -94,25 +123,17 @@ fn find(body: &[u8], index: usize) -> Result<Found, Fault> {
     }
 }
 
-pub(super) fn get(body: &[u8], index: usize) -> Result<u8, Fault> {
-    Ok(find(body, index)?.value)
-}
-
-/// Raises a register of a whole counter, unless the sparse form has no room for that.
-pub(super) fn raise(counter: &mut Vec<u8>, Observation { index, value }: Observation) -> Result<bool, Fault> {
+/// Raises the register that was found, in a whole counter, unless the sparse form has no room for that.
+pub(super) fn raise(counter: &mut Vec<u8>, found: Found, Observation { index, value }: Observation) -> bool {
     if value > MAX_VALUE {
-        return Ok(false);
-    }
-    let found = find(&counter[HEADER_BYTES..], index)?;
-    if found.value >= value {
-        return Ok(true);
+        return false;
     }
     let mut codes = SmallVec::<[u8; 5]>::new();
     write_run(found.value, index - found.registers.start, |code| codes.push(code));
     write_run(value, 1, |code| codes.push(code));
     write_run(found.value, found.registers.end - index - 1, |code| codes.push(code));
     if codes.len() > found.code.len() && counter.len() + codes.len() - found.code.len() > MAX_BYTES {
-        return Ok(false);
+        return false;
     }
     let (start, rest) = (HEADER_BYTES + found.code.start, HEADER_BYTES + found.code.end..counter.len());
     let new_len = start + codes.len() + rest.len();
@@ -121,7 +142,7 @@ pub(super) fn raise(counter: &mut Vec<u8>, Observation { index, value }: Observa
     counter[start..start + codes.len()].copy_from_slice(&codes);
     counter.truncate(new_len);
     join_runs(counter, HEADER_BYTES + found.previous_code_at);
-    Ok(true)
+    true
 }
 
 fn join_runs(counter: &mut Vec<u8>, mut at: usize) {
@@ -148,11 +169,11 @@ fn for_each_run(mut body: &[u8], mut visit: impl FnMut(u8, Range<usize>)) -> Res
     if body.is_empty() && first == REGISTERS { Ok(()) } else { Err(Fault::Corrupt) }
 }
 
-/// Raises each of `registers` to its value in `body`.
-pub(super) fn raise_all(body: &[u8], registers: &mut [u8; REGISTERS]) -> Result<(), Fault> {
+/// Raises each of the dense `registers` to its value in `body`.
+pub(super) fn raise_all(body: &[u8], registers: &mut [u8]) -> Result<(), Fault> {
     for_each_run(body, |value, run| {
         if value > 0 {
-            registers[run].iter_mut().for_each(|register| *register = value.max(*register));
+            run.for_each(|index| dense::raise(registers, Observation { index, value }));
         }
     })
 }

@@ -18,6 +18,23 @@ fn union_of(counters: &[&[u8]]) -> Result<Union, Fault> {
     Ok(union)
 }
 
+fn registers_of(counters: &[&[u8]]) -> Vec<u8> {
+    let union = union_of(counters).unwrap();
+    (0..REGISTERS).map(|index| dense::get(&union.registers, index)).collect()
+}
+
+#[test]
+fn a_dense_union_has_the_higher_of_each_register() {
+    let mut rng = seeded();
+    let [left, right] = [(); 2].map(|()| {
+        let mut counter = counter_of(0..3000);
+        rng.fill(&mut counter[HEADER_BYTES..]);
+        counter
+    });
+    let higher = std::iter::zip(registers_of(&[&left]), registers_of(&[&right])).map(|(a, b)| a.max(b));
+    assert!(higher.eq(registers_of(&[&left, &right])));
+}
+
 #[test]
 fn both_forms_hold_the_highest_value_seen_by_each_register() {
     let mut rng = seeded();
@@ -25,10 +42,13 @@ fn both_forms_hold_the_highest_value_seen_by_each_register() {
         let (mut counter, mut model) = (counter_of(0..0), [0; REGISTERS]);
         for step in 0..3000 {
             let seen = Observation { index: REGISTERS - 1 - rng.usize(..crowded_into), value: rng.u8(1..4) };
-            assert_eq!(is_news(&counter, seen), Ok(model[seen.index] < seen.value));
+            assert_eq!(
+                News::of(&counter, seen).map(|news| news.is_some()),
+                Ok(model[seen.index] < seen.value)
+            );
             record(&mut counter, seen).unwrap();
             model[seen.index] = model[seen.index].max(seen.value);
-            assert!(step % 100 != 0 || union_of(&[&counter]).unwrap().registers == model);
+            assert!(step % 100 != 0 || registers_of(&[&counter]) == model);
         }
         assert_eq!(is_dense(&counter), Ok(ends_dense));
     }

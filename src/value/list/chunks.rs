@@ -1,19 +1,38 @@
 //! A long list as a deque of packed chunks.
 //!
-//! No chunk is empty, and one with several items stays near [`CHUNK_BYTES`], so an edit moves little.
+//! No chunk is empty, and one with several items stays near [`CHUNK_BYTES`], so an edit moves little. Items
+//! have consecutive numbers, which wrap, and each chunk knows its first. So an index is found by bisection,
+//! and a change renumbers only the chunks between it and one end.
 
 use std::collections::VecDeque;
 
 use super::End;
-use crate::value::packed::Packed;
+use crate::value::packed::{Items, Packed};
 
-const CHUNK_BYTES: usize = 2048;
+/// As on Valkey, where a list also stays in one piece up to this size.
+pub(super) const CHUNK_BYTES: usize = 8192;
+/// A push moves its chunk's length bytes.
+const CHUNK_ITEMS: usize = 1024;
 /// The most that a chunk of one item adds to the item's size.
 const MAX_FRAMING: usize = 13;
+/// From this many chunks on, room for a whole one is little to set aside.
+const PREALLOCATE_FROM_CHUNKS: usize = 32;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
+struct Chunk {
+    packed: Packed,
+    first: usize,
+}
+
+impl Chunk {
+    fn end(&self) -> usize {
+        self.first.wrapping_add(self.packed.len())
+    }
+}
+
+#[derive(Clone, Debug)]
 pub(crate) struct Chunks {
-    chunks: VecDeque<Packed>,
+    chunks: VecDeque<Chunk>,
     len: usize,
     /// The chunks' sizes. Capacities would not do: a clone does not keep them.
     bytes: usize,
@@ -21,9 +40,8 @@ pub(crate) struct Chunks {
 
 impl From<Packed> for Chunks {
     fn from(packed: Packed) -> Self {
-        let mut chunks = Chunks::default();
-        packed.iter().for_each(|item| chunks.push(End::Back, item));
-        chunks
+        let (len, bytes) = (packed.len(), packed.byte_len());
+        Chunks { chunks: (len > 0).then_some(Chunk { packed, first: 0 }).into_iter().collect(), len, bytes }
     }
 }
 
@@ -34,37 +52,48 @@ impl Chunks {
     }
 
     pub(super) fn heap_bytes(&self) -> usize {
-        size_of::<Self>() + self.chunks.capacity() * size_of::<Packed>() + self.bytes
+        size_of::<Self>() + self.chunks.capacity() * size_of::<Chunk>() + self.bytes
     }
 
     #[inline]
-    pub(super) fn get(&self, chunk: usize) -> &Packed {
-        &self.chunks[chunk]
+    pub(super) fn get(&self, chunk: usize) -> Items<'_> {
+        self.chunks[chunk].packed.items()
     }
 
-    /// The chunk that holds an index and the index within it, found from the nearer end.
+    #[inline]
+    pub(crate) fn outermost(&self, end: End) -> Items<'_> {
+        self.get(self.nth_from(end, 0))
+    }
+
+    /// Starts loading what [`Chunks::outermost`] reads.
+    pub(crate) fn prefetch_chunk(&self, end: End) {
+        crate::raw::prefetch(&self.chunks[self.nth_from(end, 0)]);
+    }
+
+    /// The chunk that holds an index, and the index within it.
     #[inline]
     pub(super) fn locate(&self, index: usize) -> (usize, usize) {
-        let (mut chunk, mut start) =
-            if index < self.len / 2 { (0, 0) } else { (self.chunks.len(), self.len) };
-        while start > index {
-            chunk -= 1;
-            start -= self.chunks[chunk].len();
-        }
-        while start + self.chunks[chunk].len() <= index {
-            start += self.chunks[chunk].len();
-            chunk += 1;
-        }
-        (chunk, index - start)
+        let (origin, last) = (self.chunks[0].first, self.chunks.len() - 1);
+        let start = |chunk: &Chunk| chunk.first.wrapping_sub(origin);
+        let chunk = if start(&self.chunks[last]) <= index {
+            last
+        } else if index < start(&self.chunks[1]) {
+            0
+        } else {
+            self.chunks.partition_point(|chunk| start(chunk) <= index) - 1
+        };
+        (chunk, index - start(&self.chunks[chunk]))
     }
 
     #[inline]
     pub(super) fn push(&mut self, end: End, item: &[u8]) {
-        let outer = self.chunks.get(self.nth_from(end, 0));
-        if outer.is_none_or(|chunk| chunk.byte_len() + item.len() + MAX_FRAMING > CHUNK_BYTES) {
+        let is_full = |Chunk { packed, .. }: &Chunk| {
+            packed.byte_len() + item.len() + MAX_FRAMING > CHUNK_BYTES || packed.len() >= CHUNK_ITEMS
+        };
+        if self.chunks.get(self.nth_from(end, 0)).is_none_or(is_full) {
             self.open_chunk(end, item.len());
         }
-        self.edit(self.nth_from(end, 0), |chunk| {
+        self.edit(self.nth_from(end, 0), end, |chunk| {
             chunk.insert(if end == End::Front { 0 } else { chunk.len() }, item);
         });
     }
@@ -72,7 +101,10 @@ impl Chunks {
     /// Puts `item` at `index`, in place of `replaced` items (none or one).
     pub(super) fn splice(&mut self, index: usize, replaced: usize, item: &[u8]) {
         let (chunk, offset) = self.locate(index);
-        self.edit(chunk, |chunk| chunk.splice(offset..offset + replaced, &[item]));
+        self.edit(chunk, End::Front, |chunk| chunk.splice(offset..offset + replaced, [item]));
+        if replaced == 0 {
+            self.renumber(End::Front, chunk);
+        }
         self.split_if_oversized(chunk);
     }
 
@@ -80,9 +112,9 @@ impl Chunks {
     pub(super) fn trim(&mut self, end: End, mut count: usize) {
         while count > 0 {
             let outer = self.nth_from(end, 0);
-            let len = self.chunks[outer].len();
+            let len = self.chunks[outer].packed.len();
             let taken = count.min(len);
-            self.edit(outer, |chunk| {
+            self.edit(outer, end, |chunk| {
                 chunk.remove(if end == End::Front { 0..taken } else { len - taken..len })
             });
             if taken == len {
@@ -97,14 +129,18 @@ impl Chunks {
         let (mut removed, mut visited) = (0, 0);
         while removed < limit && visited < self.chunks.len() {
             let chunk = self.nth_from(from, visited);
-            removed += self.edit(chunk, |chunk| remove_equal(chunk, item, from, limit - removed));
+            removed += self.edit(chunk, from, |chunk| remove_equal(chunk, item, from, limit - removed));
             visited += 1;
         }
+        if removed == 0 {
+            return 0;
+        }
+        self.renumber(from, visited - 1);
         // Only the visited chunks are gone over, so a removal near an end stays cheap.
         let start = if from == End::Front { 0 } else { self.chunks.len() - visited };
         let mut kept = start;
         for chunk in start..start + visited {
-            if !self.chunks[chunk].is_empty() {
+            if self.chunks[chunk].packed.byte_len() > 0 {
                 self.chunks.swap(kept, chunk);
                 kept += 1;
             }
@@ -114,11 +150,11 @@ impl Chunks {
         removed
     }
 
-    /// The whole list, if it is down to one ordinary chunk.
+    /// The whole list, if it is down to one chunk that is far from full.
     #[inline]
     pub(super) fn take_if_small(&mut self) -> Option<Packed> {
-        (self.chunks.len() <= 1 && self.bytes <= CHUNK_BYTES)
-            .then(|| self.chunks.pop_back().unwrap_or_default())
+        (self.chunks.len() <= 1 && self.bytes <= CHUNK_BYTES / 2)
+            .then(|| self.chunks.pop_back().map(|chunk| chunk.packed).unwrap_or_default())
     }
 
     #[inline]
@@ -126,24 +162,42 @@ impl Chunks {
         if end == End::Front { steps } else { self.chunks.len().saturating_sub(steps + 1) }
     }
 
-    #[inline]
-    fn edit<R>(&mut self, chunk: usize, change: impl FnOnce(&mut Packed) -> R) -> R {
-        let chunk = &mut self.chunks[chunk];
-        let (len, bytes) = (chunk.len(), chunk.byte_len());
-        let result = change(chunk);
-        self.len = self.len + chunk.len() - len;
-        self.bytes = self.bytes + chunk.byte_len() - bytes;
+    /// The chunk's numbers give way towards `end`.
+    #[inline(always)]
+    fn edit<R>(&mut self, chunk: usize, end: End, change: impl FnOnce(&mut Packed) -> R) -> R {
+        let Chunk { packed, first } = &mut self.chunks[chunk];
+        let (len, bytes) = (packed.len(), packed.byte_len());
+        let result = change(packed);
+        if end == End::Front {
+            *first = first.wrapping_add(len).wrapping_sub(packed.len());
+        }
+        self.len = self.len + packed.len() - len;
+        self.bytes = self.bytes + packed.byte_len() - bytes;
         result
     }
 
-    /// Adds an empty chunk with room for as many items of this length as will fit.
+    /// Makes the numbers of the `count` chunks at one end follow on from the rest.
+    fn renumber(&mut self, end: End, count: usize) {
+        for chunk in (0..count).rev() {
+            let chunk = self.nth_from(end, chunk);
+            self.chunks[chunk].first = match end {
+                End::Front => self.chunks[chunk + 1].first.wrapping_sub(self.chunks[chunk].packed.len()),
+                End::Back => self.chunks[chunk - 1].end(),
+            };
+        }
+    }
+
+    /// Adds an empty chunk. In a long list it has room for as many items of this length as will fit.
+    #[cold]
     fn open_chunk(&mut self, end: End, item_len: usize) {
         let outer = self.nth_from(end, 0);
-        if let Some(full) = self.chunks.get_mut(outer) {
-            release_spare_bytes(full);
-        }
-        let size = item_len + MAX_FRAMING;
-        let chunk = Packed::from_bytes(Vec::with_capacity(size * (CHUNK_BYTES / size).max(1)));
+        let first = self.chunks.get_mut(outer).map_or(0, |full| {
+            full.packed.shrink_to_fit();
+            if end == End::Front { full.first } else { full.end() }
+        });
+        let is_long = self.chunks.len() >= PREALLOCATE_FROM_CHUNKS && item_len < CHUNK_BYTES / 4;
+        let room = if is_long { CHUNK_BYTES.min((item_len + 2) * CHUNK_ITEMS) } else { 0 };
+        let chunk = Chunk { packed: Packed::from_bytes(Vec::with_capacity(room)), first };
         match end {
             End::Front => self.chunks.push_front(chunk),
             End::Back => self.chunks.push_back(chunk),
@@ -151,15 +205,16 @@ impl Chunks {
     }
 
     fn split_if_oversized(&mut self, index: usize) {
-        let chunk = &self.chunks[index];
-        if chunk.byte_len() > CHUNK_BYTES && chunk.len() > 1 {
-            let tail = self.edit(index, |chunk| chunk.split_off(chunk.len() / 2));
-            self.chunks.insert(index + 1, Packed::default());
-            self.edit(index + 1, |chunk| *chunk = tail);
+        let packed = &self.chunks[index].packed;
+        if packed.byte_len() > CHUNK_BYTES && packed.len() > 1 {
+            let tail = self.edit(index, End::Back, |chunk| chunk.split_off(chunk.len() / 2));
+            self.chunks
+                .insert(index + 1, Chunk { packed: Packed::default(), first: self.chunks[index].end() });
+            self.edit(index + 1, End::Back, |chunk| *chunk = tail);
             self.split_if_oversized(index + 1);
             self.split_if_oversized(index);
         } else {
-            release_spare_bytes(&mut self.chunks[index]);
+            release_spare_bytes(&mut self.chunks[index].packed);
         }
     }
 
@@ -176,15 +231,25 @@ fn release_spare_bytes(chunk: &mut Packed) {
     }
 }
 
+/// The indexes of a chunk's items that equal `item`, lowest first.
+pub(super) fn equal_indexes<'a>(chunk: Items<'a>, item: &'a [u8]) -> impl Iterator<Item = usize> {
+    let mut rest = chunk.iter();
+    std::iter::from_fn(move || {
+        (_, rest) = chunk.find_among::<1>(rest.clone(), item)?;
+        Some(chunk.len() - rest.len() - 1)
+    })
+}
+
 /// Removes up to `limit` items equal to `item` from one chunk, and counts them.
 pub(super) fn remove_equal(chunk: &mut Packed, item: &[u8], from: End, limit: usize) -> usize {
-    let equal: Vec<usize> =
-        chunk.iter().enumerate().filter_map(|(index, other)| (other == item).then_some(index)).collect();
-    let count = equal.len().min(limit);
-    let chosen = if from == End::Front { &equal[..count] } else { &equal[equal.len() - count..] };
-    chosen.iter().rev().for_each(|&index| chunk.remove(index..index + 1));
-    if count > 0 {
+    let sought = if from == End::Front { limit } else { usize::MAX };
+    let equal: smallvec::SmallVec<[usize; 8]> = equal_indexes(chunk.items(), item).take(sought).collect();
+    let chosen = &equal[equal.len().saturating_sub(limit)..];
+    for run in chosen.chunk_by(|left, right| left + 1 == *right).rev() {
+        chunk.remove(run[0]..run[0] + run.len());
+    }
+    if chosen.len() > 1 {
         release_spare_bytes(chunk);
     }
-    count
+    chosen.len()
 }

@@ -1,6 +1,6 @@
 //! Lists: one packed sequence while small, then a deque of them.
 //!
-//! Indexes count from the head. One out of range panics, except in [`List::get`].
+//! Indexes count from the head. One out of range panics, except in [`ListView::get`].
 
 mod chunks;
 #[cfg(test)]
@@ -8,13 +8,12 @@ mod tests;
 
 use std::ops::Range;
 
-use super::element::{Element, Encoded};
-use super::packed::Packed;
-use super::{Collection, MAX_PACKED_BYTES};
-use chunks::Chunks;
+use smallvec::SmallVec;
 
-/// A list stays in one piece up to this size, as on Valkey.
-const MAX_SMALL_BYTES: usize = 8192;
+use super::element::{Element, Encoded};
+use super::packed::{Items, Packed};
+use super::{Collection, if_few};
+use chunks::{CHUNK_BYTES, Chunks};
 
 /// An end of a list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,17 +43,29 @@ impl Default for List {
     }
 }
 
-impl List {
+#[derive(Clone, Copy)]
+pub(crate) enum ListView<'a> {
+    Small(Items<'a>),
+    Large(&'a Chunks),
+}
+
+impl Default for ListView<'_> {
+    fn default() -> Self {
+        ListView::Small(Items::default())
+    }
+}
+
+impl<'a> ListView<'a> {
     #[inline]
-    pub(crate) fn len(&self) -> usize {
+    pub(crate) fn len(self) -> usize {
         match self {
-            List::Small(packed) => packed.len(),
-            List::Large(chunks) => chunks.len(),
+            ListView::Small(items) => items.len(),
+            ListView::Large(chunks) => chunks.len(),
         }
     }
 
-    #[inline]
-    pub(crate) fn get(&self, index: usize) -> Option<Element<'_>> {
+    #[inline(always)]
+    pub(crate) fn get(self, index: usize) -> Option<Element<'a>> {
         if index >= self.len() {
             return None;
         }
@@ -62,39 +73,91 @@ impl List {
         self.chunk(chunk).get(offset).map(Element::decode)
     }
 
-    pub(crate) fn iter(&self) -> impl DoubleEndedIterator<Item = Element<'_>> {
+    /// The element at one end.
+    #[inline(always)]
+    pub(crate) fn outermost(self, end: End) -> Option<Element<'a>> {
+        let items = match self {
+            ListView::Small(items) => items,
+            ListView::Large(chunks) => chunks.outermost(end),
+        };
+        if end == End::Front { items.iter().next() } else { items.iter().next_back() }.map(Element::decode)
+    }
+
+    pub(crate) fn iter(self) -> impl DoubleEndedIterator<Item = Element<'a>> {
         self.range(0..self.len())
     }
 
-    #[inline]
-    pub(crate) fn range(&self, range: Range<usize>) -> impl DoubleEndedIterator<Item = Element<'_>> {
-        self.stored(range).map(Element::decode)
+    #[inline(always)]
+    pub(crate) fn range(self, range: Range<usize>) -> impl DoubleEndedIterator<Item = Element<'a>> {
+        let (chunks, start, end) = if range.is_empty() {
+            (0..0, 0, 0)
+        } else {
+            let ((first, start), (last, end)) = (self.locate(range.start), self.locate(range.end - 1));
+            (first..last + 1, start, end + 1)
+        };
+        let stored = chunks.clone().flat_map(move |index| {
+            let chunk = self.chunk(index);
+            let start = if index == chunks.start { start } else { 0 };
+            chunk.range(start..if index + 1 == chunks.end { end } else { chunk.len() })
+        });
+        stored.map(Element::decode)
     }
 
-    /// The indexes of the elements equal to `wanted` among the `depth` nearest to `from`, nearest first.
-    pub(crate) fn positions(&self, wanted: &[u8], from: End, depth: usize) -> impl Iterator<Item = usize> {
-        let (wanted, mut indexes) = (Encoded::new(wanted), self.span(from, depth));
-        let mut items = self.stored(indexes.clone());
-        std::iter::from_fn(move || {
-            loop {
-                let (index, item) = match from {
-                    End::Front => indexes.next().zip(items.next())?,
-                    End::Back => indexes.next_back().zip(items.next_back())?,
-                };
-                if *item == *wanted {
-                    return Some(index);
-                }
+    /// Shows `visit` the indexes of the elements equal to `wanted` among the `depth` nearest to `from`,
+    /// nearest first, for as long as it returns true.
+    pub(crate) fn search(self, wanted: &[u8], from: End, depth: usize, mut visit: impl FnMut(usize) -> bool) {
+        let (wanted, span) = (Encoded::new(wanted), self.span(from, depth));
+        let mut left = span.clone();
+        while !left.is_empty() {
+            let index = if from == End::Front { left.start } else { left.end - 1 };
+            let (chunk, offset) = self.locate(index);
+            let (chunk, start) = (self.chunk(chunk), index - offset);
+            let found = chunks::equal_indexes(chunk, &wanted).map(|offset| start + offset);
+            let mut found = found.filter(|index| span.contains(index));
+            let goes_on = if from == End::Front {
+                left.start += chunk.len();
+                found.all(&mut visit)
+            } else {
+                left.end = start;
+                found.collect::<SmallVec<[usize; 8]>>().into_iter().rev().all(&mut visit)
+            };
+            if !goes_on {
+                return;
             }
-        })
+        }
     }
 
     /// The indexes of up to `count` elements at one end.
     #[inline]
-    pub(crate) fn span(&self, end: End, count: usize) -> Range<usize> {
+    pub(crate) fn span(self, end: End, count: usize) -> Range<usize> {
         match end {
             End::Front => 0..count.min(self.len()),
             End::Back => self.len().saturating_sub(count)..self.len(),
         }
+    }
+
+    /// The chunk that holds an index, and the index within it.
+    #[inline]
+    fn locate(self, index: usize) -> (usize, usize) {
+        match self {
+            ListView::Small(_) => (0, index),
+            ListView::Large(chunks) => chunks.locate(index),
+        }
+    }
+
+    #[inline]
+    fn chunk(self, chunk: usize) -> Items<'a> {
+        match self {
+            ListView::Small(items) => items,
+            ListView::Large(chunks) => chunks.get(chunk),
+        }
+    }
+}
+
+impl List {
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.view().len()
     }
 
     #[inline]
@@ -120,7 +183,10 @@ impl List {
     /// Removes up to `count` elements from one end.
     #[inline]
     pub(crate) fn trim(&mut self, end: End, count: usize) {
-        let span = self.span(end, count);
+        let span = self.view().span(end, count);
+        if span.is_empty() {
+            return;
+        }
         match self {
             List::Small(packed) => packed.remove(span),
             List::Large(chunks) => chunks.trim(end, span.len()),
@@ -142,7 +208,7 @@ impl List {
     fn splice(&mut self, index: usize, replaced: usize, element: &[u8]) {
         let item = Encoded::new(element);
         match self.with_room_for(&item) {
-            List::Small(packed) => packed.splice(index..index + replaced, &[&item]),
+            List::Small(packed) => packed.splice(index..index + replaced, [&item]),
             List::Large(chunks) => chunks.splice(index, replaced, &item),
         }
     }
@@ -150,7 +216,7 @@ impl List {
     #[inline]
     fn with_room_for(&mut self, item: &[u8]) -> &mut Self {
         if let List::Small(packed) = self
-            && packed.byte_len() + item.len() > MAX_SMALL_BYTES
+            && packed.byte_len() + item.len() > CHUNK_BYTES
         {
             *self = List::Large(Box::new(Chunks::from(std::mem::take(packed))));
         }
@@ -165,38 +231,6 @@ impl List {
             *self = List::Small(packed);
         }
     }
-
-    /// The chunk that holds an index, and the index within it.
-    #[inline]
-    fn locate(&self, index: usize) -> (usize, usize) {
-        match self {
-            List::Small(_) => (0, index),
-            List::Large(chunks) => chunks.locate(index),
-        }
-    }
-
-    #[inline]
-    fn chunk(&self, chunk: usize) -> &Packed {
-        match self {
-            List::Small(packed) => packed,
-            List::Large(chunks) => chunks.get(chunk),
-        }
-    }
-
-    #[inline]
-    fn stored(&self, range: Range<usize>) -> impl DoubleEndedIterator<Item = &[u8]> {
-        let (chunks, start, end) = if range.is_empty() {
-            (0..0, 0, 0)
-        } else {
-            let ((first, start), (last, end)) = (self.locate(range.start), self.locate(range.end - 1));
-            (first..last + 1, start, end + 1)
-        };
-        chunks.clone().flat_map(move |index| {
-            let chunk = self.chunk(index);
-            let start = if index == chunks.start { start } else { 0 };
-            chunk.range(start..if index + 1 == chunks.end { end } else { chunk.len() })
-        })
-    }
 }
 
 impl<T: AsRef<[u8]>> FromIterator<T> for List {
@@ -208,19 +242,32 @@ impl<T: AsRef<[u8]>> FromIterator<T> for List {
 }
 
 impl Collection for List {
-    #[inline]
+    type View<'a> = ListView<'a>;
+
+    #[inline(always)]
+    fn view(&self) -> ListView<'_> {
+        match self {
+            List::Small(packed) => ListView::Small(packed.items()),
+            List::Large(chunks) => ListView::Large(chunks),
+        }
+    }
+
+    #[inline(always)]
+    fn view_packed(bytes: &[u8]) -> ListView<'_> {
+        ListView::Small(Items::new(bytes))
+    }
+
+    #[inline(always)]
     fn from_packed(bytes: Vec<u8>) -> Self {
         List::Small(Packed::from_bytes(bytes))
     }
 
-    #[inline]
-    fn into_packed(self) -> Result<Vec<u8>, Self> {
-        match self {
-            List::Small(packed) if packed.byte_len() <= MAX_PACKED_BYTES => Ok(packed.into_bytes()),
-            list => Err(list),
-        }
+    #[inline(always)]
+    fn packed(&self) -> Option<&[u8]> {
+        if let List::Small(packed) = self { if_few(packed.items().bytes()) } else { None }
     }
 
+    #[inline]
     fn is_spent(&self) -> bool {
         self.len() == 0
     }
@@ -232,10 +279,10 @@ impl Collection for List {
         }
     }
 
-    fn encoding(&self) -> &'static str {
-        match self {
-            List::Small(_) => "listpack",
-            List::Large(_) => "quicklist",
+    fn encoding(view: ListView) -> &'static str {
+        match view {
+            ListView::Small(_) => "listpack",
+            ListView::Large(_) => "quicklist",
         }
     }
 }

@@ -21,7 +21,7 @@ fn change(rng: &mut Rng, list: &mut List, model: &mut Vec<Vec<u8>>, growing: boo
     match rng.u8(..if growing { 30 } else { 5 }) {
         0 | 1 => {
             let count = rng.usize(..8);
-            model.drain(list.span(end, count));
+            model.drain(list.view().span(end, count));
             list.trim(end, count);
         }
         2 => {
@@ -54,7 +54,9 @@ fn behaves_as_a_vector_while_it_grows_and_shrinks() {
     for step in 0..4000 {
         change(&mut rng, &mut list, &mut model, step / 700 % 2 == 0);
         list = repacked(list);
+        let list = list.view();
         assert_eq!(list.len(), model.len());
+        assert_eq!(list.outermost(End::Back).as_deref(), model.last().map(Vec::as_slice));
         let start = rng.usize(..=model.len());
         let range = start..rng.usize(start..=model.len());
         assert_eq!(list.get(start).as_deref(), model.get(start).map(Vec::as_slice));
@@ -63,7 +65,14 @@ fn behaves_as_a_vector_while_it_grows_and_shrinks() {
             assert!(list.iter().rev().map(|element| element.to_vec()).eq(model.iter().rev().cloned()));
             let wanted = random_element(&mut rng, 60, 300);
             for from in [End::Front, End::Back] {
-                assert!(list.positions(&wanted, from, usize::MAX).eq(equal_indexes(&model, &wanted, from)));
+                let (depth, mut found) = (rng.usize(..2 * model.len() + 1), Vec::new());
+                list.search(&wanted, from, depth, |index| {
+                    found.push(index);
+                    true
+                });
+                let mut expected = equal_indexes(&model, &wanted, from);
+                expected.retain(|index| list.span(from, depth).contains(index));
+                assert_eq!(found, expected);
             }
         }
     }
@@ -72,7 +81,7 @@ fn behaves_as_a_vector_while_it_grows_and_shrinks() {
 #[test]
 fn a_drained_list_is_packed_again() {
     let mut list: List = (0..5000).map(|number| format!("job:{number}")).collect();
-    assert_eq!(list.encoding(), "quicklist");
+    assert_eq!(List::encoding(list.view()), "quicklist");
     list.trim(End::Front, 4999);
-    assert_eq!(list.into_packed().unwrap().len(), "job:4999".len() + 5);
+    assert_eq!(list.packed().unwrap().len(), "job:4999".len() + 5);
 }

@@ -2,22 +2,11 @@
 //!
 //! The numbers are little-endian, and a last byte gives their width. A new array has no bytes.
 
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Integers(Vec<u8>);
+/// `B` is a vector to change it, or a slice to read it.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Integers<B = Vec<u8>>(pub(super) B);
 
-impl Integers {
-    pub(super) fn from_bytes(bytes: Vec<u8>) -> Self {
-        Integers(bytes)
-    }
-
-    pub(super) fn into_bytes(self) -> Vec<u8> {
-        self.0
-    }
-
-    pub(super) fn byte_len(&self) -> usize {
-        self.0.len()
-    }
-
+impl<B: std::ops::Deref<Target = [u8]>> Integers<B> {
     #[inline]
     pub(super) fn len(&self) -> usize {
         self.0.len() >> self.width().trailing_zeros()
@@ -46,6 +35,13 @@ impl Integers {
         }
     }
 
+    #[inline]
+    fn width(&self) -> usize {
+        self.0.last().map_or(2, |&width| width.into())
+    }
+}
+
+impl Integers {
     pub(super) fn insert(&mut self, position: usize, number: i64) {
         let needed = match number {
             _ if i16::try_from(number).is_ok() => 2,
@@ -58,17 +54,17 @@ impl Integers {
             self.0 = numbers.chain([needed as u8]).collect();
         }
         let (width, start) = (self.width(), position * self.width());
-        self.0.reserve_exact(width);
-        self.0.splice(start..start, number.to_le_bytes()[..width].iter().copied());
+        let end = self.0.len();
+        if end + width > self.0.capacity() {
+            self.0.reserve_exact(crate::value::allocation_size(end + width) - end);
+        }
+        self.0.resize(end + width, 0);
+        self.0.copy_within(start..end, start + width);
+        self.0[start..start + width].copy_from_slice(&number.to_le_bytes()[..width]);
     }
 
     pub(super) fn remove(&mut self, position: usize) {
         let width = self.width();
         self.0.drain(position * width..(position + 1) * width);
-    }
-
-    #[inline]
-    fn width(&self) -> usize {
-        self.0.last().map_or(2, |&width| width.into())
     }
 }

@@ -9,9 +9,9 @@ mod tests;
 use std::ops::Range;
 
 use super::element::{Element, Encoded};
-use super::packed::Packed;
+use super::packed::{Builder, Items, Packed};
 use super::table::Table;
-use super::{Collection, MAX_PACKED_BYTES};
+use super::{Collection, if_few};
 use crate::text::parse_i64;
 use integers::Integers;
 
@@ -33,40 +33,98 @@ impl Default for Set {
     }
 }
 
-impl Set {
+#[derive(Clone, Copy)]
+pub(crate) enum SetView<'a> {
+    Integers(Integers<&'a [u8]>),
+    Small(Items<'a>),
+    Large(&'a Table<()>),
+}
+
+impl Default for SetView<'_> {
+    fn default() -> Self {
+        SetView::Small(Items::default())
+    }
+}
+
+impl<'a> SetView<'a> {
     #[inline]
-    pub(crate) fn len(&self) -> usize {
+    pub(crate) fn len(self) -> usize {
         match self {
-            Set::Integers(integers) => integers.len(),
-            Set::Small(packed) => packed.len(),
-            Set::Large(table) => table.len(),
+            SetView::Integers(integers) => integers.len(),
+            SetView::Small(packed) => packed.len(),
+            SetView::Large(table) => table.len(),
         }
     }
 
     #[inline]
-    pub(crate) fn contains(&self, member: &[u8]) -> bool {
+    pub(crate) fn contains(self, member: &[u8]) -> bool {
         self.position(member).is_some()
     }
 
     /// The member at a position below `len`.
     #[inline]
-    pub(crate) fn at(&self, position: usize) -> Element<'_> {
+    pub(crate) fn at(self, position: usize) -> Element<'a> {
         match self {
-            Set::Integers(integers) => Element::from_number(integers.at(position)),
-            Set::Small(packed) => Element::decode(packed.get(position).expect("the position is in the set")),
-            Set::Large(table) => Element::Borrowed(table.pair(position).0),
+            SetView::Integers(integers) => Element::from_number(integers.at(position)),
+            SetView::Small(packed) => {
+                Element::decode(packed.get(position).expect("the position is in the set"))
+            }
+            SetView::Large(table) => Element::Borrowed(table.pair(position).0),
         }
     }
 
-    pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = Element<'_>> {
+    pub(crate) fn iter(self) -> impl ExactSizeIterator<Item = Element<'a>> {
         self.range(0..self.len())
     }
 
     /// One step of a scan: the next cursor, and about `count` members. A small set is given whole.
-    pub(crate) fn scan(&self, cursor: u64, count: usize) -> (u64, impl Iterator<Item = Element<'_>>) {
+    pub(crate) fn scan(self, cursor: u64, count: usize) -> (u64, impl Iterator<Item = Element<'a>>) {
         let range =
-            if let Set::Large(table) = self { table.scan_range(cursor, count) } else { 0..self.len() };
+            if let SetView::Large(table) = self { table.scan_range(cursor, count) } else { 0..self.len() };
         (range.start as u64, self.range(range))
+    }
+
+    #[inline(always)]
+    fn position(self, member: &[u8]) -> Option<usize> {
+        match self {
+            SetView::Integers(integers) => integers.search(parse_i64(member)?).ok(),
+            SetView::Small(packed) => packed.find::<1>(&Encoded::new(member)).map(|(position, _)| position),
+            SetView::Large(table) => table.position(member),
+        }
+    }
+
+    #[inline]
+    fn range(self, range: Range<usize>) -> impl ExactSizeIterator<Item = Element<'a>> {
+        // Seeking each position of a packed set would be quadratic.
+        let mut packed =
+            if let SetView::Small(packed) = self { packed.range(range.clone()) } else { <_>::default() };
+        range.map(move |position| packed.next().map_or_else(|| self.at(position), Element::decode))
+    }
+
+    fn to_packed(self) -> Packed {
+        let mut builder = Builder::default();
+        self.iter().for_each(|member| builder.push(&Encoded::new(&member)));
+        builder.finish()
+    }
+
+    fn to_table(self) -> Box<Table<()>> {
+        let mut table = Box::<Table<()>>::default();
+        for member in self.iter() {
+            table.insert(&member, &[], ());
+        }
+        table
+    }
+}
+
+impl Set {
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.view().len()
+    }
+
+    #[inline]
+    pub(super) fn table(&self) -> Option<&Table<()>> {
+        if let Set::Large(table) = self { Some(table) } else { None }
     }
 
     /// Adds a member, and tells whether it is new.
@@ -80,66 +138,39 @@ impl Set {
                         integers.insert(position, number);
                         return true;
                     }
-                    _ if fits_small => *self = Set::Small(self.to_packed()),
-                    _ => *self = Set::Large(self.to_table()),
+                    _ if fits_small => *self = Set::Small(self.view().to_packed()),
+                    _ => *self = Set::Large(self.view().to_table()),
                 }
             }
             Set::Small(packed) => {
                 let item = Encoded::new(member);
-                if packed.position(&item, 1).is_some() {
+                if packed.items().find::<1>(&item).is_some() {
                     return false;
                 }
                 if fits_small {
-                    packed.push(&item);
+                    packed.insert(packed.len(), &item);
                     return true;
                 }
-                *self = Set::Large(self.to_table());
+                *self = Set::Large(self.view().to_table());
             }
-            Set::Large(table) => return table.insert(member, &[], ()).1,
+            Set::Large(table) => {
+                return table.search(member).map_err(|vacancy| table.add(vacancy, member, &[], ())).is_err();
+            }
         }
         self.insert(member)
     }
 
     /// Removes a member, and tells whether it was there.
     pub(crate) fn remove(&mut self, member: &[u8]) -> bool {
-        self.position(member).map(|position| self.remove_at(position)).is_some()
+        self.view().position(member).map(|position| self.remove_at(position)).is_some()
     }
 
     pub(crate) fn remove_at(&mut self, position: usize) {
         match self {
             Set::Integers(integers) => integers.remove(position),
             Set::Small(packed) => packed.remove(position..position + 1),
-            Set::Large(table) => drop(table.swap_remove(position)),
+            Set::Large(table) => table.swap_remove(position),
         }
-    }
-
-    #[inline]
-    fn position(&self, member: &[u8]) -> Option<usize> {
-        match self {
-            Set::Integers(integers) => integers.search(parse_i64(member)?).ok(),
-            Set::Small(packed) => packed.position(&Encoded::new(member), 1),
-            Set::Large(table) => table.position(member),
-        }
-    }
-
-    #[inline]
-    fn range(&self, range: Range<usize>) -> impl ExactSizeIterator<Item = Element<'_>> {
-        // Seeking each position of a packed set would be quadratic.
-        let mut packed =
-            if let Set::Small(packed) = self { packed.range(range.clone()) } else { <_>::default() };
-        range.map(move |position| packed.next().map_or_else(|| self.at(position), Element::decode))
-    }
-
-    fn to_packed(&self) -> Packed {
-        self.iter().map(|member| Encoded::new(&member).to_vec()).collect()
-    }
-
-    fn to_table(&self) -> Box<Table<()>> {
-        let mut table = Box::<Table<()>>::default();
-        for member in self.iter() {
-            table.insert(&member, &[], ());
-        }
-        table
     }
 }
 
@@ -153,42 +184,69 @@ impl<T: AsRef<[u8]>> FromIterator<T> for Set {
     }
 }
 
+/// A packed sequence ends with the top byte of its count, and integers end with their width.
+#[inline(always)]
+fn is_integers(packed: &[u8]) -> bool {
+    packed.last() != Some(&0)
+}
+
 impl Collection for Set {
-    #[inline]
-    fn from_packed(bytes: Vec<u8>) -> Self {
-        // A packed sequence ends with the top byte of its count, and integers end with their width.
-        match bytes.last() {
-            Some(0) => Set::Small(Packed::from_bytes(bytes)),
-            _ => Set::Integers(Integers::from_bytes(bytes)),
-        }
-    }
+    type View<'a> = SetView<'a>;
 
-    #[inline]
-    fn into_packed(self) -> Result<Vec<u8>, Self> {
+    #[inline(always)]
+    fn view(&self) -> SetView<'_> {
         match self {
-            Set::Integers(integers) if integers.byte_len() <= MAX_PACKED_BYTES => Ok(integers.into_bytes()),
-            Set::Small(packed) if packed.byte_len() <= MAX_PACKED_BYTES => Ok(packed.into_bytes()),
-            set => Err(set),
+            Set::Integers(integers) => SetView::Integers(Integers(&integers.0)),
+            Set::Small(packed) => SetView::Small(packed.items()),
+            Set::Large(table) => SetView::Large(table),
         }
     }
 
+    #[inline(always)]
+    fn view_packed(bytes: &[u8]) -> SetView<'_> {
+        if is_integers(bytes) {
+            SetView::Integers(Integers(bytes))
+        } else {
+            SetView::Small(Items::new(bytes))
+        }
+    }
+
+    #[inline(always)]
+    fn from_packed(bytes: Vec<u8>) -> Self {
+        if is_integers(&bytes) {
+            Set::Integers(Integers(bytes))
+        } else {
+            Set::Small(Packed::from_bytes(bytes))
+        }
+    }
+
+    #[inline(always)]
+    fn packed(&self) -> Option<&[u8]> {
+        match self {
+            Set::Integers(integers) => if_few(&integers.0),
+            Set::Small(packed) => if_few(packed.items().bytes()),
+            Set::Large(_) => None,
+        }
+    }
+
+    #[inline]
     fn is_spent(&self) -> bool {
         self.len() == 0
     }
 
     fn heap_bytes(&self) -> usize {
         match self {
-            Set::Integers(integers) => integers.byte_len(),
+            Set::Integers(integers) => integers.0.capacity(),
             Set::Small(packed) => packed.heap_bytes(),
             Set::Large(table) => size_of::<Table<()>>() + table.heap_bytes(),
         }
     }
 
-    fn encoding(&self) -> &'static str {
-        match self {
-            Set::Integers(_) => "intset",
-            Set::Small(_) => "listpack",
-            Set::Large(_) => "hashtable",
+    fn encoding(view: SetView) -> &'static str {
+        match view {
+            SetView::Integers(_) => "intset",
+            SetView::Small(_) => "listpack",
+            SetView::Large(_) => "hashtable",
         }
     }
 }

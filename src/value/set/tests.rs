@@ -13,12 +13,12 @@ fn follows_the_model(member: impl Fn(&mut Rng) -> Vec<u8>) -> &'static str {
     let (mut set, mut model) = (Set::default(), BTreeSet::new());
     for step in 0..3000 {
         let member = member(&mut rng);
-        assert_eq!(set.contains(&member), model.contains(&member));
+        assert_eq!(set.view().contains(&member), model.contains(&member));
         match rng.u8(..8) {
             0 => assert_eq!(set.remove(&member), model.remove(&member)),
             1 if model.len() > 1 => {
                 let position = rng.usize(..set.len());
-                assert!(model.remove(&*set.at(position)));
+                assert!(model.remove(&*set.view().at(position)));
                 set.remove_at(position);
             }
             _ => assert_eq!(set.insert(&member), model.insert(member)),
@@ -26,10 +26,10 @@ fn follows_the_model(member: impl Fn(&mut Rng) -> Vec<u8>) -> &'static str {
         set = repacked(set);
         assert_eq!(set.len(), model.len());
         if step % 50 == 0 {
-            assert_eq!(set.iter().map(|member| member.to_vec()).collect::<BTreeSet<_>>(), model);
+            assert_eq!(set.view().iter().map(|member| member.to_vec()).collect::<BTreeSet<_>>(), model);
         }
     }
-    set.encoding()
+    Set::encoding(set.view())
 }
 
 #[test]
@@ -44,6 +44,6 @@ fn behaves_as_a_set_in_every_form() {
 #[test]
 fn integers_come_sorted_and_take_their_width() {
     let set: Set = ["7", "-70000", "300"].into_iter().collect();
-    assert!(set.iter().map(|member| member.to_vec()).eq(["-70000", "7", "300"].map(Vec::from)));
-    assert_eq!(set.into_packed().unwrap().len(), 3 * 4 + 1);
+    assert!(set.view().iter().map(|member| member.to_vec()).eq(["-70000", "7", "300"].map(Vec::from)));
+    assert_eq!(set.packed().unwrap().len(), 3 * 4 + 1);
 }

@@ -1,46 +1,55 @@
 //! A large sorted set: a table from member to score, and a [`RankTree`] of the table's indexes.
 //!
 //! A member's bytes are stored once, in the table. The tree repeats the score, so a search reads a member
-//! only to break a tie. The table is dense: removal moves its last member into the gap, and the tree is
-//! told the new index.
+//! only to break a tie. Moving a member in the table costs a search of the tree, so a removal leaves a hole,
+//! whose score is NaN, and members move only when the holes have become many.
 
 use std::ops::Range;
 
 use super::Scored;
-use super::rank_tree::{self, Item, RankTree};
+use crate::value::End;
+use crate::value::rank_tree::{self, Item, RankTree};
+use crate::value::table::Search;
 
 type Table = crate::value::table::Table<f64>;
 
-/// A smaller set is not worth an extra search of the tree.
-const PREFETCH_FROM_MEMBERS: usize = if cfg!(test) { 8 } else { 16_000 };
+/// The table is compacted to stay within this many positions for each member.
+const MAX_POSITIONS_PER_MEMBER: usize = 3;
 
 #[derive(Clone, Default)]
-pub(super) struct Large {
-    pub(super) table: Table,
-    order: RankTree,
+pub(crate) struct Large {
+    pub(in crate::value) table: Table,
+    order: RankTree<f64>,
 }
 
 impl Large {
     pub(super) fn len(&self) -> usize {
-        self.table.len()
+        self.order.len()
     }
 
     pub(super) fn heap_bytes(&self) -> usize {
-        size_of::<Self>() + self.table.heap_bytes() + self.len() * rank_tree::TYPICAL_BYTES_PER_ITEM
+        size_of::<Self>() + self.table.heap_bytes() + self.order.heap_bytes()
     }
 
     pub(super) fn score(&self, member: &[u8]) -> Option<f64> {
         self.table.position(member).map(|index| *self.table.extra(index))
     }
 
-    /// The indexes that one step of a scan visits. Their start is the next cursor.
-    pub(super) fn scan_range(&self, cursor: u64, count: usize) -> Range<usize> {
-        self.table.scan_range(cursor, count)
+    /// Returns the next cursor.
+    pub(super) fn scan<'a>(&'a self, cursor: u64, count: usize, visit: impl FnMut(Scored<'a>)) -> u64 {
+        let indexes = self.table.scan_range(cursor, count);
+        indexes
+            .clone()
+            .map(|index| scored_at(&self.table, index))
+            .filter(|(_, score)| !score.is_nan())
+            .for_each(visit);
+        indexes.start as u64
     }
 
     #[inline]
-    pub(super) fn pick(&self, index: usize) -> Scored<'_> {
-        scored_at(&self.table, index)
+    pub(super) fn pick(&self, number: usize) -> Scored<'_> {
+        let is_dense = self.len() == self.table.positions();
+        scored_at(&self.table, if is_dense { number } else { self.order.get(number).index as usize })
     }
 
     pub(super) fn rank(&self, member: &[u8]) -> Option<(usize, f64)> {
@@ -53,7 +62,7 @@ impl Large {
     }
 
     pub(super) fn count_by_member(&self, before: impl Fn(&[u8]) -> bool) -> usize {
-        self.order.count_before(|item| before(self.pick(item.index as usize).0))
+        self.order.count_before(|item| before(self.table.pair(item.index as usize).0))
     }
 
     pub(super) fn range(&self, ranks: Range<usize>) -> Iter<'_> {
@@ -82,38 +91,53 @@ impl Large {
     }
 
     pub(super) fn remove(&mut self, member: &[u8]) -> bool {
-        self.table.position(member).map(|index| self.remove_index(index)).is_some()
+        let Some(index) = self.table.position(member) else { return false };
+        self.order.remove(precedes(&self.table, index));
+        vacate(&mut self.table, index);
+        self.compact();
+        true
     }
 
-    pub(super) fn remove_range(&mut self, ranks: Range<usize>) {
+    pub(super) fn remove_range(&mut self, mut ranks: Range<usize>) {
         if ranks.len() == self.len() {
             *self = Large::default();
             return;
         }
-        // Pops come in runs, so the next to go is most often a neighbour of these.
-        let neighbour = ranks.start.checked_sub(1).unwrap_or(ranks.end);
-        self.table.prefetch_slot(self.index_at(neighbour));
-        ranks.rev().for_each(|rank| self.remove_index(self.index_at(rank)));
+        while !ranks.is_empty() {
+            ranks.end -= self.order.remove_run(ranks.clone(), |run| {
+                run[1..].iter().for_each(|item| self.table.prefetch_position(item.index as usize));
+                run.iter().for_each(|item| vacate(&mut self.table, item.index as usize));
+            });
+        }
+        self.compact();
     }
 
-    fn index_at(&self, rank: usize) -> usize {
-        self.order.range(rank..rank + 1).next().expect("the rank is in the set").index as usize
+    /// The work is in proportion to the removals since the last call.
+    #[inline]
+    fn compact(&mut self) {
+        while self.table.positions() > MAX_POSITIONS_PER_MEMBER * self.len() {
+            let last = self.table.positions() - 1;
+            if self.table.extra(last).is_nan() {
+                self.table.drop_last_hole();
+            } else {
+                self.order.reindex(precedes(&self.table, last), self.table.oldest_hole() as u32);
+                self.table.move_last_into_hole();
+            }
+        }
     }
 
-    fn remove_index(&mut self, index: usize) {
-        self.table.prefetch_link(index);
-        self.order.remove(precedes(&self.table, index));
-        let last = self.len() - 1;
-        if index != last {
-            self.order.reindex(precedes(&self.table, last), index as u32);
-        }
-        self.table.swap_remove(index);
-        // Whichever member goes next, the one that is now last will move into its place.
-        if let Some(last) = last.checked_sub(1).filter(|&last| last >= PREFETCH_FROM_MEMBERS) {
-            self.table.prefetch_link(last);
-            self.order.prefetch_leaf(precedes(&self.table, last));
-        }
+    /// The first step of prefetching the removal of the member that has `depth` others between it and an end.
+    pub(in crate::value) fn begin_pop(&self, end: End, depth: usize) -> Option<Search> {
+        let from_back = self.len().checked_sub(depth + 1)?;
+        let position = self.order.prefetch_rank(if end == End::Front { depth } else { from_back }).index;
+        self.table.prefetch_position(position as usize);
+        Some(Search::Known { position })
     }
+}
+
+fn vacate(table: &mut Table, index: usize) {
+    *table.extra_mut(index) = f64::NAN;
+    table.vacate(index);
 }
 
 #[inline]
@@ -123,7 +147,7 @@ fn scored_at(table: &Table, index: usize) -> Scored<'_> {
 
 /// Tells whether an item comes before the table's member at `index`.
 #[inline]
-fn precedes(table: &Table, index: usize) -> impl Fn(Item) -> bool + Copy {
+fn precedes(table: &Table, index: usize) -> impl Fn(Item<f64>) -> bool + Copy {
     let score = *table.extra(index);
     move |item| {
         if item.score == score { wins_tie(table, item.index as usize, index) } else { item.score < score }
@@ -149,7 +173,7 @@ impl<'a> FromIterator<Scored<'a>> for Large {
 #[derive(Clone)]
 pub(super) struct Iter<'a> {
     table: &'a Table,
-    items: rank_tree::Iter<'a>,
+    items: rank_tree::Iter<'a, f64>,
 }
 
 impl<'a> Iterator for Iter<'a> {
@@ -157,17 +181,19 @@ impl<'a> Iterator for Iter<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<Scored<'a>> {
-        self.items.next().map(|item| scored_at(self.table, item.index as usize))
+        let item = self.items.next(|coming| self.table.prefetch_pair(coming.index as usize))?;
+        Some((self.table.pair(item.index as usize).0, item.score))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
-        self.items.size_hint()
+        (self.items.len(), Some(self.items.len()))
     }
 }
 
 impl DoubleEndedIterator for Iter<'_> {
     #[inline]
     fn next_back(&mut self) -> Option<Self::Item> {
-        self.items.next_back().map(|item| scored_at(self.table, item.index as usize))
+        let item = self.items.next_back(|coming| self.table.prefetch_pair(coming.index as usize))?;
+        Some((self.table.pair(item.index as usize).0, item.score))
     }
 }

@@ -4,7 +4,6 @@
 //! reading, counting and removing are each written once. Scores are never NaN.
 
 mod large;
-mod rank_tree;
 mod small;
 #[cfg(test)]
 mod tests;
@@ -12,8 +11,9 @@ mod tests;
 use std::ops::{Bound, Range};
 
 use self::large::Large;
-use self::small::Small;
-use super::{Collection, MAX_PACKED_BYTES};
+use self::small::{Small, SmallView};
+use super::packed::{Items, Packed};
+use super::{Collection, if_few};
 
 /// A member and its score.
 pub(crate) type Scored<'a> = (&'a [u8], f64);
@@ -33,47 +33,137 @@ impl Default for SortedSet {
     }
 }
 
-impl SortedSet {
-    pub(super) fn table(&self) -> Option<&super::table::Table<f64>> {
-        if let Form::Large(large) = &self.0 { Some(&large.table) } else { None }
+#[derive(Clone, Copy)]
+pub(crate) enum SortedSetView<'a> {
+    Small(SmallView<'a>),
+    Large(&'a Large),
+}
+
+impl Default for SortedSetView<'_> {
+    fn default() -> Self {
+        SortedSetView::Small(SmallView::default())
+    }
+}
+
+impl<'a> SortedSetView<'a> {
+    #[inline(always)]
+    pub(crate) fn len(self) -> usize {
+        match self {
+            SortedSetView::Small(small) => small.len(),
+            SortedSetView::Large(large) => large.len(),
+        }
     }
 
-    /// Builds a set of distinct members directly in the form that they need.
+    #[inline(always)]
+    pub(crate) fn score(self, member: &[u8]) -> Option<f64> {
+        match self {
+            SortedSetView::Small(small) => small.rank(member).map(|(_, score)| score),
+            SortedSetView::Large(large) => large.score(member),
+        }
+    }
+
+    /// How many members come before this one, and its score.
+    #[inline(always)]
+    pub(crate) fn rank(self, member: &[u8]) -> Option<(usize, f64)> {
+        match self {
+            SortedSetView::Small(small) => small.rank(member),
+            SortedSetView::Large(large) => large.rank(member),
+        }
+    }
+
+    /// Every member, lowest first.
+    pub(crate) fn iter(self) -> Iter<'a> {
+        self.range(0..self.len())
+    }
+
+    /// The members with these ranks, which must exist.
+    #[inline(always)]
+    pub(crate) fn range(self, ranks: Range<usize>) -> Iter<'a> {
+        Iter(match self {
+            SortedSetView::Small(small) => IterForm::Small(small.range(ranks)),
+            SortedSetView::Large(large) => IterForm::Large(large.range(ranks)),
+        })
+    }
+
+    /// The ranks of the members whose scores are within the bounds.
+    pub(crate) fn ranks_by_score(self, min: Bound<f64>, max: Bound<f64>) -> Range<usize> {
+        let open =
+            |bound, infinity| if bound == Bound::Included(infinity) { Bound::Unbounded } else { bound };
+        ranks_within(
+            open(min, f64::NEG_INFINITY),
+            open(max, f64::INFINITY),
+            self.len(),
+            |bound: f64, or_equal| {
+                let before = |score| score < bound || or_equal && score == bound;
+                match self {
+                    SortedSetView::Small(small) => small.count_before(|(_, score)| before(score)),
+                    SortedSetView::Large(large) => large.count_by_score(before),
+                }
+            },
+        )
+    }
+
+    /// The ranks of the members within the bounds. As in Redis, this is meant for equal scores.
+    pub(crate) fn ranks_by_member(self, min: Bound<&[u8]>, max: Bound<&[u8]>) -> Range<usize> {
+        ranks_within(min, max, self.len(), |bound, or_equal| {
+            let before = |member: &[u8]| if or_equal { member <= bound } else { member < bound };
+            match self {
+                SortedSetView::Small(small) => {
+                    small.range(0..small.len()).take_while(|(member, _)| before(member)).count()
+                }
+                SortedSetView::Large(large) => large.count_by_member(before),
+            }
+        })
+    }
+
+    /// The member at `index`, below the length, in no promised order. It is for drawing at random.
+    pub(crate) fn pick(self, index: usize) -> Scored<'a> {
+        match self {
+            SortedSetView::Small(small) => {
+                small.range(index..index + 1).next().expect("the range holds one member")
+            }
+            SortedSetView::Large(large) => large.pick(index),
+        }
+    }
+
+    /// Visits about `count` members and returns the next cursor, which is 0 at both ends of a scan.
+    /// A member that stays throughout is visited at least once.
+    pub(crate) fn scan(self, cursor: u64, count: usize, visit: impl FnMut(Scored<'a>)) -> u64 {
+        let SortedSetView::Large(large) = self else {
+            self.iter().for_each(visit);
+            return 0;
+        };
+        large.scan(cursor, count, visit)
+    }
+}
+
+impl SortedSet {
+    #[inline]
+    pub(super) fn large(&self) -> Option<&Large> {
+        if let Form::Large(large) = &self.0 { Some(large) } else { None }
+    }
+
+    /// Builds a set of members that are distinct and in order, directly in the form that they need.
     pub(crate) fn of<'a>(members: impl ExactSizeIterator<Item = Scored<'a>> + Clone) -> Self {
-        let mut set = SortedSet::default();
-        set.prepare_for(members.clone().map(|(member, _)| member));
-        set.extend(members);
-        set
+        let is_small = members.clone().all(|(member, _)| small::can_hold(members.len(), member));
+        SortedSet(if is_small {
+            Form::Small(members.collect())
+        } else {
+            Form::Large(Box::new(members.collect()))
+        })
     }
 
     /// Takes the large form now if these members alone would need it.
     pub(crate) fn prepare_for<'a>(&mut self, mut members: impl ExactSizeIterator<Item = &'a [u8]>) {
         let count = members.len();
         if matches!(self.0, Form::Small(_)) && !members.all(|member| small::can_hold(count, member)) {
-            self.0 = Form::Large(Box::new(self.iter().collect()));
+            self.0 = Form::Large(Box::new(self.view().iter().collect()));
         }
     }
 
+    #[inline]
     pub(crate) fn len(&self) -> usize {
-        match &self.0 {
-            Form::Small(small) => small.len(),
-            Form::Large(large) => large.len(),
-        }
-    }
-
-    pub(crate) fn score(&self, member: &[u8]) -> Option<f64> {
-        match &self.0 {
-            Form::Small(small) => small.rank(member).map(|(_, score)| score),
-            Form::Large(large) => large.score(member),
-        }
-    }
-
-    /// How many members come before this one, and its score.
-    pub(crate) fn rank(&self, member: &[u8]) -> Option<(usize, f64)> {
-        match &self.0 {
-            Form::Small(small) => small.rank(member),
-            Form::Large(large) => large.rank(member),
-        }
+        self.view().len()
     }
 
     /// Adds a member or moves it, and returns the score that it had. `score` must not be NaN.
@@ -90,12 +180,12 @@ impl SortedSet {
         let decide = |old| decide(old).filter(|&new| Some(new) != old);
         match &mut self.0 {
             Form::Small(small) => {
-                let old = small.rank(member);
+                let (old, len) = (small.view().rank(member), small.view().len());
                 if let Some(score) = decide(old.map(|(_, score)| score)) {
-                    if old.is_some() || small::can_hold(small.len() + 1, member) {
+                    if old.is_some() || small::can_hold(len + 1, member) {
                         small.place(member, score, old.map(|(rank, _)| rank));
                     } else {
-                        let members = small.range(0..small.len()).chain([(member, score)]);
+                        let members = small.view().range(0..len).chain([(member, score)]);
                         self.0 = Form::Large(Box::new(members.collect()));
                     }
                 }
@@ -108,7 +198,9 @@ impl SortedSet {
     /// Whether the member was there.
     pub(crate) fn remove(&mut self, member: &[u8]) -> bool {
         match &mut self.0 {
-            Form::Small(small) => small.rank(member).map(|(rank, _)| small.remove(rank..rank + 1)).is_some(),
+            Form::Small(small) => {
+                small.view().rank(member).map(|(rank, _)| small.remove(rank..rank + 1)).is_some()
+            }
             Form::Large(large) => large.remove(member),
         }
     }
@@ -119,61 +211,6 @@ impl SortedSet {
             Form::Small(small) => small.remove(ranks),
             Form::Large(large) => large.remove_range(ranks),
         }
-    }
-
-    /// Every member, lowest first.
-    pub(crate) fn iter(&self) -> Iter<'_> {
-        self.range(0..self.len())
-    }
-
-    /// The members with these ranks, which must exist.
-    pub(crate) fn range(&self, ranks: Range<usize>) -> Iter<'_> {
-        Iter(match &self.0 {
-            Form::Small(small) => IterForm::Small(small.range(ranks)),
-            Form::Large(large) => IterForm::Large(large.range(ranks)),
-        })
-    }
-
-    /// The ranks of the members whose scores are within the bounds.
-    pub(crate) fn ranks_by_score(&self, min: Bound<f64>, max: Bound<f64>) -> Range<usize> {
-        ranks_within(min, max, self.len(), |bound, or_equal| {
-            let before = |score| score < bound || or_equal && score == bound;
-            match &self.0 {
-                Form::Small(small) => small.count_while(|(_, score)| before(score)),
-                Form::Large(large) => large.count_by_score(before),
-            }
-        })
-    }
-
-    /// The ranks of the members within the bounds. As in Redis, this is meant for equal scores.
-    pub(crate) fn ranks_by_member(&self, min: Bound<&[u8]>, max: Bound<&[u8]>) -> Range<usize> {
-        ranks_within(min, max, self.len(), |bound, or_equal| {
-            let before = |member: &[u8]| if or_equal { member <= bound } else { member < bound };
-            match &self.0 {
-                Form::Small(small) => small.count_while(|(member, _)| before(member)),
-                Form::Large(large) => large.count_by_member(before),
-            }
-        })
-    }
-
-    /// The member at `index`, below the length, in no promised order. It is for drawing at random.
-    pub(crate) fn pick(&self, index: usize) -> Scored<'_> {
-        match &self.0 {
-            Form::Small(small) => small.range(index..index + 1).next().expect("the range holds one member"),
-            Form::Large(large) => large.pick(index),
-        }
-    }
-
-    /// Visits about `count` members and returns the next cursor, which is 0 at both ends of a scan.
-    /// A member that stays throughout is visited at least once.
-    pub(crate) fn scan<'a>(&'a self, cursor: u64, count: usize, visit: impl FnMut(Scored<'a>)) -> u64 {
-        let Form::Large(large) = &self.0 else {
-            self.iter().for_each(visit);
-            return 0;
-        };
-        let indexes = large.scan_range(cursor, count);
-        indexes.clone().map(|index| large.pick(index)).for_each(visit);
-        indexes.start as u64
     }
 }
 
@@ -197,41 +234,48 @@ fn ranks_within<T>(
     start..end.max(start)
 }
 
-impl<'a> Extend<Scored<'a>> for SortedSet {
-    fn extend<I: IntoIterator<Item = Scored<'a>>>(&mut self, members: I) {
-        for (member, score) in members {
-            self.insert(member, score);
-        }
-    }
-}
-
 impl Collection for SortedSet {
-    fn from_packed(bytes: Vec<u8>) -> Self {
-        SortedSet(Form::Small(Small::from_bytes(bytes)))
-    }
+    type View<'a> = SortedSetView<'a>;
 
-    fn into_packed(self) -> Result<Vec<u8>, Self> {
-        match self.0 {
-            Form::Small(small) if small.byte_len() <= MAX_PACKED_BYTES => Ok(small.into_bytes()),
-            form => Err(SortedSet(form)),
+    #[inline(always)]
+    fn view(&self) -> SortedSetView<'_> {
+        match &self.0 {
+            Form::Small(small) => SortedSetView::Small(small.view()),
+            Form::Large(large) => SortedSetView::Large(large),
         }
     }
 
+    #[inline(always)]
+    fn view_packed(bytes: &[u8]) -> SortedSetView<'_> {
+        SortedSetView::Small(SmallView(Items::new(bytes)))
+    }
+
+    #[inline(always)]
+    fn from_packed(bytes: Vec<u8>) -> Self {
+        SortedSet(Form::Small(Small(Packed::from_bytes(bytes))))
+    }
+
+    #[inline(always)]
+    fn packed(&self) -> Option<&[u8]> {
+        if let Form::Small(small) = &self.0 { if_few(small.0.items().bytes()) } else { None }
+    }
+
+    #[inline]
     fn is_spent(&self) -> bool {
         self.len() == 0
     }
 
     fn heap_bytes(&self) -> usize {
         match &self.0 {
-            Form::Small(small) => small.heap_bytes(),
+            Form::Small(small) => small.0.heap_bytes(),
             Form::Large(large) => large.heap_bytes(),
         }
     }
 
-    fn encoding(&self) -> &'static str {
-        match self.0 {
-            Form::Small(_) => "listpack",
-            Form::Large(_) => "skiplist",
+    fn encoding(view: SortedSetView) -> &'static str {
+        match view {
+            SortedSetView::Small(_) => "listpack",
+            SortedSetView::Large(_) => "skiplist",
         }
     }
 }
@@ -249,7 +293,7 @@ enum IterForm<'a> {
 impl<'a> Iterator for Iter<'a> {
     type Item = Scored<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Scored<'a>> {
         match &mut self.0 {
             IterForm::Small(members) => members.next(),

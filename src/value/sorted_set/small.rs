@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::Scored;
-use crate::value::packed::{self, Packed};
+use crate::value::packed::{self, Items, Packed};
 
 /// Valkey's defaults, so that `OBJECT ENCODING` agrees with it.
 const MAX_MEMBERS: usize = 128;
@@ -22,52 +22,61 @@ pub(super) fn can_hold(len: usize, member: &[u8]) -> bool {
     len <= MAX_MEMBERS && member.len() <= MAX_MEMBER_BYTES
 }
 
-#[derive(Clone, Default)]
-pub(super) struct Small(Packed);
+#[derive(Clone, Copy, Default)]
+pub(crate) struct SmallView<'a>(pub(crate) Items<'a>);
 
-impl Small {
-    pub(super) fn from_bytes(bytes: Vec<u8>) -> Self {
-        Small(Packed::from_bytes(bytes))
-    }
-
-    pub(super) fn into_bytes(self) -> Vec<u8> {
-        self.0.into_bytes()
-    }
-
-    pub(super) fn len(&self) -> usize {
+impl<'a> SmallView<'a> {
+    #[inline]
+    pub(super) fn len(self) -> usize {
         self.0.len() / 2
     }
 
-    pub(super) fn byte_len(&self) -> usize {
-        self.0.byte_len()
+    #[inline(always)]
+    pub(super) fn rank(self, member: &[u8]) -> Option<(usize, f64)> {
+        let (rank, mut after) = self.0.find::<2>(member)?;
+        Some((rank, decode(after.next()?)))
     }
 
-    pub(super) fn heap_bytes(&self) -> usize {
-        self.0.heap_bytes()
-    }
-
-    #[inline]
-    pub(super) fn rank(&self, member: &[u8]) -> Option<(usize, f64)> {
-        let (index, mut after) = self.0.find(member, 2)?;
-        Some((index / 2, decode(after.next()?)))
-    }
-
-    #[inline]
-    pub(super) fn range(&self, ranks: Range<usize>) -> Iter<'_> {
+    #[inline(always)]
+    pub(super) fn range(self, ranks: Range<usize>) -> Iter<'a> {
         Iter(self.0.range(2 * ranks.start..2 * ranks.end))
     }
 
-    /// How many members in a row, from the lowest, satisfy `before`.
-    pub(super) fn count_while(&self, before: impl Fn(Scored) -> bool) -> usize {
-        Iter(self.0.iter()).take_while(|&scored| before(scored)).count()
+    /// How many members are `before`, which must hold up to some point in the order and not after it.
+    #[inline]
+    pub(super) fn count_before(self, before: impl Fn(Scored) -> bool) -> usize {
+        /// So few are walked faster than they are halved.
+        const WALKED_MEMBERS: usize = 8;
+        let (mut unsure, mut count) = (self.0.iter(), 0);
+        // New scores tend to be the highest, as times and counters are.
+        if Iter(unsure.clone()).next_back().is_none_or(&before) {
+            return self.len();
+        }
+        while unsure.len() > 2 * WALKED_MEMBERS {
+            let half = unsure.len() / 4;
+            let (lower, upper) = unsure.split_at(2 * half);
+            (unsure, count) = match Iter(upper.clone()).next().is_some_and(&before) {
+                true => (upper, count + half),
+                false => (lower, count),
+            };
+        }
+        count + Iter(unsure).take_while(|&scored| before(scored)).count()
+    }
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Small(pub(super) Packed);
+
+impl Small {
+    #[inline(always)]
+    pub(super) fn view(&self) -> SmallView<'_> {
+        SmallView(self.0.items())
     }
 
     /// Puts a member where its score belongs, taking it from `old_rank` if it has one.
     pub(super) fn place(&mut self, member: &[u8], score: f64, old_rank: Option<usize>) {
         let (bytes, len) = encode(score);
-        // New scores tend to be the highest, as times and counters are, so the search starts there.
-        let mut rank = self.len()
-            - Iter(self.0.iter()).rev().take_while(|&(other, at)| (at, other) > (score, member)).count();
+        let mut rank = self.view().count_before(|(other, at)| at < score || at == score && other < member);
         if let Some(old_rank) = old_rank {
             rank -= usize::from(old_rank < rank);
             if rank == old_rank {
@@ -75,11 +84,25 @@ impl Small {
             }
             self.remove(old_rank..old_rank + 1);
         }
-        self.0.splice(2 * rank..2 * rank, &[member, &bytes[..len]]);
+        self.0.splice(2 * rank..2 * rank, [member, &bytes[..len]]);
     }
 
+    #[inline]
     pub(super) fn remove(&mut self, ranks: Range<usize>) {
         self.0.remove(2 * ranks.start..2 * ranks.end);
+    }
+}
+
+/// The members must be distinct and in order.
+impl<'a> FromIterator<Scored<'a>> for Small {
+    fn from_iter<I: IntoIterator<Item = Scored<'a>>>(members: I) -> Self {
+        let mut builder = packed::Builder::default();
+        for (member, score) in members {
+            let (bytes, len) = encode(score);
+            builder.push(member);
+            builder.push(&bytes[..len]);
+        }
+        Small(builder.finish())
     }
 }
 

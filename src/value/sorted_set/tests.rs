@@ -49,8 +49,8 @@ fn follows_the_model(names: usize, steps: usize, draw_score: fn(&mut Rng) -> f64
     for step in 0..steps {
         let (member, score) = (name(&mut rng), draw_score(&mut rng));
         let old = model.iter().position(|(_, other)| *other == member).map(|rank| (rank, model[rank].0));
-        assert_eq!(set.rank(&member), old);
-        assert_eq!(set.score(&member), old.map(|(_, score)| score));
+        assert_eq!(set.view().rank(&member), old);
+        assert_eq!(set.view().score(&member), old.map(|(_, score)| score));
         old.map(|(rank, _)| model.remove(rank));
         if rng.u8(..10) < if step < steps * 2 / 3 { 9 } else { 3 } {
             assert_eq!(set.insert(&member, score), old.map(|(_, score)| score));
@@ -62,12 +62,19 @@ fn follows_the_model(names: usize, steps: usize, draw_score: fn(&mut Rng) -> f64
             set.remove_range(ranks.clone());
             model.drain(ranks);
         }
-        set = set.into_packed().map_or_else(|set| set, SortedSet::from_packed);
+        set = crate::value::repacked(set);
+        let set = set.view();
 
         assert_eq!(set.len(), model.len());
         let ranks = random_ranks(&mut rng, model.len(), 30);
         assert_holds(set.range(ranks.clone()), model[ranks.clone()].iter());
         assert_holds(set.range(ranks.clone()).rev(), model[ranks].iter().rev());
+        if step % 256 == 0 {
+            let mut picked: Model =
+                (0..set.len()).map(|at| set.pick(at)).map(|(member, score)| (score, member.into())).collect();
+            picked.sort_by(|left, right| left.partial_cmp(right).unwrap());
+            assert_eq!(picked, model);
+        }
         if step % 16 == 0 {
             let [min, max] = [score, draw_score(&mut rng)].map(|score| random_bound(&mut rng, score));
             let within = model.iter().filter(|(score, _)| (min, max).contains(score));
@@ -81,7 +88,7 @@ fn follows_the_model(names: usize, steps: usize, draw_score: fn(&mut Rng) -> f64
             assert_holds(set.range(set.ranks_by_member(min, max)), within);
         }
     }
-    set.encoding()
+    SortedSet::encoding(set.view())
 }
 
 #[test]
@@ -105,7 +112,7 @@ fn a_scan_sees_every_member_that_stays() {
     }
     let (mut seen, mut cursor) = (HashSet::new(), 0);
     loop {
-        cursor = set.scan(cursor, 7, |(member, _)| seen.extend([member.to_vec()]));
+        cursor = set.view().scan(cursor, 7, |(member, _)| seen.extend([member.to_vec()]));
         for _ in 0..5 {
             set.remove(&(2 * rng.u32(..1000) + 1).to_be_bytes());
         }
@@ -125,6 +132,6 @@ fn a_drained_queue_gives_its_memory_back() {
     }
     let full = set.heap_bytes();
     set.remove_range(0..4990);
-    assert!(set.iter().map(|(_, score)| score as u32).eq(4990..5000));
+    assert!(set.view().iter().map(|(_, score)| score as u32).eq(4990..5000));
     assert!(set.heap_bytes() < full / 50);
 }

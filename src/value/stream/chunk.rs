@@ -11,6 +11,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::StreamId;
+use crate::raw::{prefetch_address, same_bytes};
 
 /// Redis's default node limits, so that an approximate trim leaves about as much as it does there.
 const MAX_ENTRIES: usize = 100;
@@ -61,7 +62,8 @@ impl Chunk {
             return false;
         }
         let first = buffer.entry_at(0).fields();
-        let same_names = first.len() == fields.len() && first.zip(fields.clone()).all(|(a, b)| a.0 == b.0);
+        let same_names =
+            first.len() == fields.len() && first.zip(fields.clone()).all(|(a, b)| same_bytes(a.0, b.0));
         let offsets_bytes = (count + 1) * OFFSET_BYTES;
         if needed + offsets_bytes > buffer.bytes.len() {
             buffer.resize((2 * needed).min(MAX_BYTES) + 2 * offsets_bytes);
@@ -69,6 +71,13 @@ impl Chunk {
         buffer.push(id, fields, same_names);
         self.live |= 1 << count;
         true
+    }
+
+    /// Starts loading the first entry's names, and the room for the next entry and its offset.
+    pub(super) fn prefetch_end(&self) {
+        let Buffer { count, used, ref bytes, .. } = self.buffer;
+        let (start, offsets) = (bytes.as_ptr().addr(), bytes.len() - count * OFFSET_BYTES);
+        [start, start + used, start + used + 63, start + offsets - 1].into_iter().for_each(prefetch_address);
     }
 
     /// Gives back spare room, if there is enough to be worth a copy.

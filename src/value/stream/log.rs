@@ -81,12 +81,18 @@ impl Log {
                 return true;
             }
             tail.seal();
-            expected_bytes = tail.capacity();
+            // Room for a whole chunk saves growing it, but would be much of a short stream.
+            expected_bytes = tail.capacity().min(self.chunks_bytes / 8);
         }
         let chunk = Chunk::new(id, fields, expected_bytes);
         self.chunks_bytes += chunk.heap_bytes();
         self.chunks.push(chunk);
         true
+    }
+
+    /// Starts loading what [`Log::append`] touches.
+    pub(crate) fn prefetch_end(&self) {
+        self.chunks.last().inspect(|last| last.prefetch_end());
     }
 
     pub(crate) fn first(&self) -> Option<Entry<'_>> {

@@ -89,13 +89,23 @@ fn group_bytes(name: &[u8], group: &Group) -> usize {
 }
 
 impl Collection for Stream {
+    type View<'a> = &'a Stream;
+
+    fn view(&self) -> &Stream {
+        self
+    }
+
+    fn view_packed(_: &[u8]) -> &Stream {
+        unreachable!("a stream is never packed")
+    }
+
     /// A stream is never packed, so the only bytes that can come here are those of a new, empty value.
     fn from_packed(_: Vec<u8>) -> Self {
         Self::default()
     }
 
-    fn into_packed(self) -> Result<Vec<u8>, Self> {
-        Err(self)
+    fn packed(&self) -> Option<&[u8]> {
+        None
     }
 
     fn is_spent(&self) -> bool {
@@ -106,7 +116,7 @@ impl Collection for Stream {
         size_of::<Self>() + self.log.heap_bytes() + self.groups_bytes
     }
 
-    fn encoding(&self) -> &'static str {
+    fn encoding(_: &Stream) -> &'static str {
         "stream"
     }
 }

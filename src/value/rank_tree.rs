@@ -1,0 +1,368 @@
+//! A B-tree that counts the items under each child, so that it finds by order and by rank alike.
+//!
+//! The tree does not know the order. Each search brings a predicate, `before`, which holds for the items
+//! up to some point and for none after it. A branch records each child's size and exact last item, so it
+//! never mentions an item that has gone. Only the root may be empty.
+
+use std::mem;
+use std::ops::Range;
+
+use crate::raw::prefetch;
+
+/// The most items in a leaf, or children in a branch. Tests use a small one to get deep trees.
+const WIDTH: usize = if cfg!(test) { 8 } else { 48 };
+
+/// A position in a table, and what it is ordered by.
+#[derive(Clone, Copy)]
+#[repr(C, packed(4))]
+pub(super) struct Item<S> {
+    pub(super) score: S,
+    pub(super) index: u32,
+}
+
+#[derive(Clone)]
+pub(super) struct RankTree<S: Copy> {
+    root: Node<S>,
+    len: usize,
+}
+
+#[derive(Clone)]
+enum Node<S: Copy> {
+    Leaf(Vec<Item<S>>),
+    Branch(Vec<Child<S>>),
+}
+
+#[derive(Clone)]
+struct Child<S: Copy> {
+    last: Item<S>,
+    count: u32,
+    node: Node<S>,
+}
+
+impl<S: Copy> Default for RankTree<S> {
+    fn default() -> Self {
+        RankTree { root: Node::Leaf(Vec::new()), len: 0 }
+    }
+}
+
+impl<S: Copy> RankTree<S> {
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.len
+    }
+
+    pub(super) fn heap_bytes(&self) -> usize {
+        // Leaves are about two thirds full, and the branches add little.
+        self.len * size_of::<Item<S>>() * 5 / 3
+    }
+
+    pub(super) fn count_before(&self, before: impl Fn(Item<S>) -> bool + Copy) -> usize {
+        let (mut node, mut count) = (&self.root, 0);
+        loop {
+            match node {
+                Node::Leaf(items) => return count + search(items, |&item| before(item)),
+                Node::Branch(children) => {
+                    let at = child_for(children, before);
+                    count += total(&children[..at]) as usize;
+                    node = &children[at].node;
+                }
+            }
+        }
+    }
+
+    /// The item with this rank, which must exist.
+    #[inline]
+    pub(super) fn get(&self, rank: usize) -> Item<S> {
+        let (leaf, at) = self.locate(rank);
+        leaf[at]
+    }
+
+    /// As [`RankTree::get`], and starts loading what removing the item would move.
+    pub(super) fn prefetch_rank(&self, rank: usize) -> Item<S> {
+        let (leaf, at) = self.locate(rank);
+        prefetch_all(&leaf[at..]);
+        leaf[at]
+    }
+
+    /// The leaf that holds `rank`, and the place in it.
+    #[inline]
+    fn locate(&self, mut rank: usize) -> (&[Item<S>], usize) {
+        let (mut node, mut len) = (&self.root, self.len);
+        loop {
+            match node {
+                Node::Leaf(items) => return (items, rank),
+                Node::Branch(children) => {
+                    let at;
+                    (at, rank) = child_at(children, len, rank);
+                    (node, len) = (&children[at].node, children[at].count as usize);
+                }
+            }
+        }
+    }
+
+    /// Puts `item` after those that are `before` it.
+    pub(super) fn insert(&mut self, item: Item<S>, before: impl Fn(Item<S>) -> bool + Copy) {
+        self.len += 1;
+        if let Some(upper) = self.root.insert(item, before) {
+            let lower = mem::replace(&mut self.root, Node::Leaf(Vec::new()));
+            self.root = Node::Branch(vec![Child::new(lower), Child::new(upper)]);
+        }
+    }
+
+    /// Removes the first item that is not `before`, which must exist.
+    pub(super) fn remove(&mut self, before: impl Fn(Item<S>) -> bool + Copy) {
+        self.root.remove(before);
+        self.shorten(1);
+    }
+
+    /// Removes the first of these ranks and those after it in the same leaf, shows them to `visit` and counts
+    /// them. Some item must remain.
+    pub(super) fn remove_run(&mut self, ranks: Range<usize>, visit: impl FnOnce(&[Item<S>])) -> usize {
+        let removed = self.root.remove_run(self.len, ranks.start, ranks.len(), visit);
+        self.shorten(removed);
+        removed
+    }
+
+    #[inline]
+    fn shorten(&mut self, removed: usize) {
+        self.len -= removed;
+        while let Node::Branch(children) = &mut self.root
+            && children.len() == 1
+        {
+            self.root = children.remove(0).node;
+        }
+    }
+
+    /// Changes the index of the first item that is not `before`, which must exist.
+    pub(super) fn reindex(&mut self, before: impl Fn(Item<S>) -> bool + Copy, index: u32) {
+        self.root.reindex(before, index);
+    }
+
+    /// The items with these ranks, which must exist.
+    pub(super) fn range(&self, ranks: Range<usize>) -> Iter<'_, S> {
+        Iter { tree: self, ranks, front: &[], back: &[] }
+    }
+}
+
+/// The child that holds the first item that is not `before`, or else the last child.
+#[inline]
+fn child_for<S: Copy>(children: &[Child<S>], before: impl Fn(Item<S>) -> bool) -> usize {
+    // Pops and rising scores stay at the ends.
+    match children {
+        [first, ..] if !before(first.last) => 0,
+        [.., next_to_last, _] if before(next_to_last.last) => children.len() - 1,
+        _ => search(&children[..children.len() - 1], |child| before(child.last)),
+    }
+}
+
+/// The child that holds `rank` among `len` items, counted from the nearer end, and the rank within it.
+#[inline]
+fn child_at<S: Copy>(children: &[Child<S>], len: usize, rank: usize) -> (usize, usize) {
+    let (mut at, mut start) = if rank < len / 2 { (0, 0) } else { (children.len(), len) };
+    while start > rank {
+        at -= 1;
+        start -= children[at].count as usize;
+    }
+    while start + children[at].count as usize <= rank {
+        start += children[at].count as usize;
+        at += 1;
+    }
+    (at, rank - start)
+}
+
+/// Asks for the whole node at once, since a binary search would wait for one cache line after another.
+#[inline]
+fn search<T>(entries: &[T], before: impl Fn(&T) -> bool) -> usize {
+    prefetch_all(entries);
+    entries.partition_point(before)
+}
+
+#[inline]
+fn prefetch_all<T>(entries: &[T]) {
+    const LINE_BYTES: usize = 64;
+    entries.iter().step_by(LINE_BYTES / size_of::<T>()).chain(entries.last()).for_each(prefetch);
+}
+
+fn total<S: Copy>(children: &[Child<S>]) -> u32 {
+    children.iter().map(|child| child.count).sum()
+}
+
+/// Inserts into a node's entries, and returns the upper part if they had to be split for it.
+fn insert_splitting<T>(entries: &mut Vec<T>, at: usize, entry: T) -> Option<Vec<T>> {
+    if entries.len() < WIDTH {
+        if entries.len() == entries.capacity() {
+            entries.reserve_exact((entries.len() + 1).min(WIDTH - entries.len()));
+        }
+        entries.insert(at, entry);
+        return None;
+    }
+    // Rising scores, such as times, would otherwise leave every node half empty.
+    let kept = if at == WIDTH { WIDTH - WIDTH / 8 } else { WIDTH / 2 };
+    let mut upper = Vec::with_capacity(WIDTH);
+    upper.extend(entries.drain(kept..));
+    match at.checked_sub(kept) {
+        Some(at) => upper.insert(at, entry),
+        None => entries.insert(at, entry),
+    }
+    Some(upper)
+}
+
+/// Joins the children at `left` and after it, if both exist and one node has room to spare for them.
+fn merge_if_thin<S: Copy>(children: &mut Vec<Child<S>>, left: usize) -> bool {
+    let Some([lower, upper]) = children.get_mut(left..left + 2) else { return false };
+    if lower.node.width() + upper.node.width() > WIDTH * 3 / 4 {
+        return false;
+    }
+    match (&mut lower.node, &mut upper.node) {
+        (Node::Leaf(lower), Node::Leaf(upper)) => lower.append(upper),
+        (Node::Branch(lower), Node::Branch(upper)) => lower.append(upper),
+        _ => unreachable!("all leaves are at one depth"),
+    }
+    (lower.last, lower.count) = (upper.last, lower.count + upper.count);
+    children.remove(left + 1);
+    true
+}
+
+/// Brings a branch up to date after items have left its child `at`.
+#[inline]
+fn note_removal<S: Copy>(children: &mut Vec<Child<S>>, at: usize, removed: usize) {
+    let child = &mut children[at];
+    child.count -= removed as u32;
+    if child.count == 0 {
+        children.remove(at);
+        return;
+    }
+    child.last = child.node.last();
+    if child.node.width() < WIDTH / 2 && !merge_if_thin(children, at) && at > 0 {
+        merge_if_thin(children, at - 1);
+    }
+}
+
+impl<S: Copy> Child<S> {
+    fn new(node: Node<S>) -> Self {
+        Child { last: node.last(), count: node.count(), node }
+    }
+}
+
+impl<S: Copy> Node<S> {
+    fn width(&self) -> usize {
+        match self {
+            Node::Leaf(items) => items.len(),
+            Node::Branch(children) => children.len(),
+        }
+    }
+
+    fn count(&self) -> u32 {
+        match self {
+            Node::Leaf(items) => items.len() as u32,
+            Node::Branch(children) => total(children),
+        }
+    }
+
+    fn last(&self) -> Item<S> {
+        match self {
+            Node::Leaf(items) => items[items.len() - 1],
+            Node::Branch(children) => children[children.len() - 1].last,
+        }
+    }
+
+    /// Returns the node's upper part if it split.
+    fn insert(&mut self, item: Item<S>, before: impl Fn(Item<S>) -> bool + Copy) -> Option<Node<S>> {
+        match self {
+            Node::Leaf(items) => {
+                let at = search(items, |&other| before(other));
+                insert_splitting(items, at, item).map(Node::Leaf)
+            }
+            Node::Branch(children) => {
+                let at = child_for(children, before);
+                let child = &mut children[at];
+                let upper = child.node.insert(item, before).map(Child::new);
+                child.last = child.node.last();
+                child.count = child.count + 1 - upper.as_ref().map_or(0, |upper| upper.count);
+                insert_splitting(children, at + 1, upper?).map(Node::Branch)
+            }
+        }
+    }
+
+    fn remove(&mut self, before: impl Fn(Item<S>) -> bool + Copy) {
+        match self {
+            Node::Leaf(items) => {
+                items.remove(search(items, |&item| before(item)));
+            }
+            Node::Branch(children) => {
+                let at = child_for(children, before);
+                children[at].node.remove(before);
+                note_removal(children, at, 1);
+            }
+        }
+    }
+
+    fn remove_run(&mut self, len: usize, rank: usize, most: usize, visit: impl FnOnce(&[Item<S>])) -> usize {
+        match self {
+            Node::Leaf(items) => {
+                let run = rank..len.min(rank + most);
+                visit(&items[run.clone()]);
+                items.drain(run).len()
+            }
+            Node::Branch(children) => {
+                let (at, rank) = child_at(children, len, rank);
+                let child = &mut children[at];
+                let removed = child.node.remove_run(child.count as usize, rank, most, visit);
+                note_removal(children, at, removed);
+                removed
+            }
+        }
+    }
+
+    fn reindex(&mut self, before: impl Fn(Item<S>) -> bool + Copy, index: u32) {
+        match self {
+            Node::Leaf(items) => {
+                let at = search(items, |&item| before(item));
+                items[at].index = index;
+            }
+            Node::Branch(children) => {
+                let at = child_for(children, before);
+                children[at].node.reindex(before, index);
+                children[at].last = children[at].node.last();
+            }
+        }
+    }
+}
+
+/// Walks a range of ranks from either end, descending from the root once for each leaf. On entering one it
+/// shows `foresee` the items that are to come from there.
+#[derive(Clone)]
+pub(super) struct Iter<'a, S: Copy> {
+    tree: &'a RankTree<S>,
+    ranks: Range<usize>,
+    front: &'a [Item<S>],
+    back: &'a [Item<S>],
+}
+
+impl<S: Copy> Iter<'_, S> {
+    pub(super) fn len(&self) -> usize {
+        self.ranks.len()
+    }
+
+    #[inline]
+    pub(super) fn next(&mut self, foresee: impl Fn(&Item<S>)) -> Option<Item<S>> {
+        let rank = self.ranks.next()?;
+        if self.front.is_empty() {
+            let (leaf, at) = self.tree.locate(rank);
+            self.front = &leaf[at..];
+            self.front[1..].iter().take(self.len()).for_each(foresee);
+        }
+        self.front.split_off_first().copied()
+    }
+
+    #[inline]
+    pub(super) fn next_back(&mut self, foresee: impl Fn(&Item<S>)) -> Option<Item<S>> {
+        let rank = self.ranks.next_back()?;
+        if self.back.is_empty() {
+            let (leaf, at) = self.tree.locate(rank);
+            self.back = &leaf[..=at];
+            leaf[..at].iter().rev().take(self.len()).for_each(foresee);
+        }
+        self.back.split_off_last().copied()
+    }
+}
