@@ -42,6 +42,7 @@ mod resp;
 mod seeding;
 #[cfg(feature = "server")]
 mod server;
+mod striped;
 mod text;
 mod value;
 

@@ -79,8 +79,7 @@ impl Builder {
             .clamp(32, 256)
     }
 
-    /// How many logical databases there are: 16 by default, 16,384 at most. Use the low numbers:
-    /// each shard spends a few hundred bytes, and each sweep a little time, on all up to the highest in use.
+    /// How many logical databases there are: 16 by default, 16,384 at most.
     pub fn databases(self, databases: usize) -> Builder {
         Builder { databases, ..self }
     }

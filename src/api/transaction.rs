@@ -66,7 +66,13 @@ impl Db {
         let keyed = Keyed { hashes: &hashes, ..keyed };
         let mut claim = Claim::default();
         keyed.claim(self.engine(), &mut claim);
-        let run = || run(&mut self.engine().lock(&claim), self.index, keyed, row.action);
+        let run = || loop {
+            let mut txn = self.engine().lock(&claim);
+            if !keyed.feed_ahead(&mut txn, self.index, row.family) {
+                break run(&mut txn, self.index, keyed, row.action);
+            }
+            txn.end_slice();
+        };
         let reply = if row.spec.flags.contains(Flags::WRITE) { self.keyspace().durably(run) } else { run() }?;
         Ok(decode(reply))
     }

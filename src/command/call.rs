@@ -4,7 +4,9 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::{Args, Flags, Outcome, Positions, Refusal, Spec, whole_or_nothing};
-use crate::keyspace::{Claim, DbIndex, Engine, Entry, Key, MAX_STRING_BYTES, Patience, Slot, Txn};
+use crate::keyspace::{
+    Claim, DbIndex, Engine, Entry, Intent, Key, MAX_STRING_BYTES, Modes, Patience, Slot, Txn,
+};
 use crate::resp::Reply;
 use crate::value::{Collection, Kind};
 
@@ -50,6 +52,19 @@ impl<'a> Keyed<'a> {
             [] => self.hash_keys(engine).for_each(add),
             hashes => hashes.iter().for_each(|&hash| add(hash)),
         }
+    }
+
+    /// Comes before a run that can wait. Returns whether the command should come again: see
+    /// [`Txn::feed_ahead`].
+    pub(crate) fn feed_ahead(&self, txn: &mut Txn, db: DbIndex, family: &str) -> bool {
+        let intent = match family {
+            _ if !self.spec.flags.contains(Flags::WRITE) => Intent::Read,
+            "hash" => Intent::EditFields,
+            _ => Intent::Replace,
+        };
+        let mut keys = self.positions().map(|position| self.args[position]).zip(self.hashes);
+        txn.modes().contains(Modes::FEEDING)
+            && keys.any(|(bytes, &hash)| txn.feed_ahead(db, Key { bytes, hash }, intent))
     }
 
     /// Locks a new transaction for this command alone. False only when patience runs out.

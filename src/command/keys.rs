@@ -1,8 +1,10 @@
 //! Commands on keys of any type, and on whole databases.
 
+use std::task::Poll;
+
 use super::args::{ScanOptions, small_integer};
 use super::{Call, DATA_COMMANDS, Family, Handler, Keys, Outcome, Refusal, commands, is, sort};
-use crate::keyspace::{Cursor, DbIndex, Entry, Event, EventClass, Key, Modes};
+use crate::keyspace::{Cursor, DbIndex, Entry, Event, EventClass, Key};
 use crate::resp::Reply;
 use crate::text::{glob_matches, parse_i64};
 use crate::value::Kind;
@@ -134,13 +136,15 @@ fn move_to_db(call: &mut Call, reply: &mut Reply) -> Outcome {
 }
 
 fn randomkey(call: &mut Call, reply: &mut Reply) -> Outcome {
+    /// Each takes some tens of microseconds.
+    const SEGMENTS_PER_TURN: usize = 8;
     let mut key = call.txn.random_key(call.db);
-    if key.is_none() && call.txn.len(call.db) > 0 {
-        // Nearly all are dead. Each try removes some, unless the keyspace is holding them.
-        if call.may_retry && !call.txn.modes().intersects(Modes::HOLDING) {
+    if key.is_none() {
+        let most_in_vain = if call.may_retry { SEGMENTS_PER_TURN } else { usize::MAX };
+        let Poll::Ready(found) = call.txn.any_live_key(call.db, most_in_vain) else {
             return Err(Refusal::NOT_YET);
-        }
-        key = call.txn.first_key(call.db);
+        };
+        key = found;
     }
     reply.bulk_or_null(key);
     Ok(())

@@ -65,6 +65,7 @@ pub(crate) struct Options {
     pub(crate) threaded: bool,
 }
 
+/// Every request reads these fields, so those that are written while it runs are padded.
 pub(crate) struct Engine {
     pub(super) locks: Locks<Shard>,
     pub(crate) hasher: KeyHasher,
@@ -77,10 +78,10 @@ pub(crate) struct Engine {
     pub(crate) bucket_bits: u8,
     pub(crate) memory: Memory,
     pub(crate) schedule: Schedule,
-    pub(crate) feed: Feed,
+    pub(crate) feed: CachePadded<Feed>,
     pub(super) observer: OnceLock<Arc<dyn Observer>>,
     pub(super) journal: OnceLock<Arc<dyn Journal>>,
-    pub(super) listener: Option<Listener>,
+    pub(super) listener: Option<CachePadded<Listener>>,
     pub(super) reclaimer: Reclaimer,
     pub(super) captures: CachePadded<Captures>,
 }
@@ -98,10 +99,10 @@ impl Engine {
             bucket_bits: FULL_BUCKET_BITS,
             memory: Memory::new(),
             schedule: Schedule::new(options.shards),
-            feed: Feed::default(),
+            feed: CachePadded::default(),
             observer: OnceLock::new(),
             journal: OnceLock::new(),
-            listener: options.listener.map(|call| Listener::new(call, options.threaded)),
+            listener: options.listener.map(|call| Listener::new(call, options.threaded).into()),
             captures: CachePadded::default(),
             reclaimer: Reclaimer::new(options.threaded),
         }

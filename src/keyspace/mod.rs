@@ -21,6 +21,7 @@ mod snapshot;
 mod stats;
 mod strings;
 mod table;
+mod tables;
 #[cfg(test)]
 mod tests;
 mod threads;
@@ -32,6 +33,7 @@ pub(crate) use changes::{Change, Event, EventClass, Observer};
 pub(crate) use engine::{Engine, ListenerFn, Modes, Options};
 #[cfg(feature = "server")]
 pub(crate) use expiry::baseline::{Walk, Walked};
+pub(crate) use expiry::fields::Intent;
 pub use expiry::listener::Expired;
 pub use expiry::sweep::Swept;
 pub(crate) use feed::Route;

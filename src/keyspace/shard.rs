@@ -1,16 +1,18 @@
 //! What one lock guards: a part of every database, and its counters.
 
 use super::table::Table;
+use super::tables::Tables;
 use super::{DbIndex, Deadline, Engine, ExpiryStats, Stamp};
 
-/// Memory is reported in steps of this, so that threads seldom write the one shared counter.
+/// A table reports its memory in steps of this, so that most writes touch only their shard.
 pub(super) const REPORT_STEP_BYTES: usize = 4 << 10;
+/// All threads add up the shards' overhead in one place, so its steps are this plus a quarter of it.
+const OVERHEAD_STEP_BYTES: usize = 16 << 10;
 
 /// The hot fields come first, to share the lock's cache line.
 #[repr(C)]
 pub(super) struct Shard {
-    /// Up to the highest database that has been written to.
-    pub(super) tables: Vec<Table>,
+    pub(super) tables: Tables,
     pub(super) ledger: Ledger,
 }
 
@@ -28,7 +30,7 @@ pub(super) struct Ledger {
     pub(super) evicted: u64,
     /// `changes` when there was last nothing to tidy.
     pub(super) tidy_at: u64,
-    part_filled_pages: usize,
+    reported_overhead: usize,
     pub(super) expiry: ExpiryStats,
 }
 
@@ -43,43 +45,36 @@ impl Shard {
             stamp: 0,
             index,
             evicted: 0,
-            part_filled_pages: 0,
+            reported_overhead: 0,
             tidy_at: 0,
             expiry,
         };
-        Shard { tables: Vec::new(), ledger }
+        Shard { tables: Tables::default(), ledger }
     }
 
     #[inline(always)]
     pub(super) fn table(&mut self, engine: &Engine, db: DbIndex) -> (&mut Table, &mut Ledger) {
-        if db >= self.tables.len() {
-            self.add_tables(engine, db);
-        }
-        (&mut self.tables[db], &mut self.ledger)
-    }
-
-    #[cold]
-    fn add_tables(&mut self, engine: &Engine, db: DbIndex) {
-        self.tables.resize_with(db + 1, || engine.new_table());
+        (self.tables.get_or_add(engine, db), &mut self.ledger)
     }
 
     /// The database with the earliest bound.
     pub(super) fn most_due(&self) -> Option<(DbIndex, Deadline)> {
-        self.tables.iter().map(Table::earliest_bound).enumerate().min_by_key(|&(_, bound)| bound)
+        self.tables.iter().map(|(db, table)| (db, table.earliest_bound())).min_by_key(|&(_, bound)| bound)
     }
 
     /// Publishes the exact bound and memory, after work that may have raised the one or lowered the other.
     pub(super) fn publish(&mut self, engine: &Engine) {
-        for (db, table) in self.tables.iter_mut().enumerate() {
+        for (db, table) in self.tables.iter_mut() {
             engine.memory.account_for(table);
             if table.relaid {
                 engine.point_signposts(db, self.ledger.index, table);
             }
         }
-        let pages = self.tables.iter().map(Table::part_filled_pages).sum();
-        let before = std::mem::replace(&mut self.ledger.part_filled_pages, pages);
-        if pages != before {
-            engine.memory.charge_for_part_filled(pages.wrapping_sub(before));
+        let overhead: usize = self.tables.values().map(Table::overhead_bytes).sum();
+        let change = overhead.wrapping_sub(self.ledger.reported_overhead) as isize;
+        if change.unsigned_abs() >= OVERHEAD_STEP_BYTES + overhead / 4 || overhead == 0 && change != 0 {
+            self.ledger.reported_overhead = overhead;
+            engine.memory.charge_for_overhead(change);
         }
         self.ledger.publish_due(engine, self.most_due().map_or(Deadline::NEVER, |(_, bound)| bound));
     }

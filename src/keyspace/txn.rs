@@ -222,7 +222,7 @@ impl<'e> Txn<'e> {
     }
 
     /// Ends background work, giving the shard to whoever waits for it.
-    pub(super) fn end_slice(mut self) {
+    pub(crate) fn end_slice(mut self) {
         self.set_independent();
         self.finish(Held::release_fairly);
     }

@@ -1,5 +1,7 @@
 //! Operations on a whole database. All but `scan_shard` need an exclusive transaction.
 
+use std::task::Poll;
+
 use smallvec::SmallVec;
 
 use super::shard::Shard;
@@ -134,22 +136,34 @@ impl Txn<'_> {
         None
     }
 
-    /// Takes as long as there are dead keys before it.
-    pub(crate) fn first_key(&mut self, db: DbIndex) -> Option<Vec<u8>> {
-        let (mut found, mut cursor) = (None, Cursor::START);
-        while let (Some(next), None) =
-            (self.scan(db, cursor, 1, |entry| found = Some(entry.key().to_vec())), &found)
-        {
-            cursor = next;
+    /// A live key however rare they are, passing over the segments that hold only dead ones. Deadlines that were
+    /// brought forward make a segment look alive until a search has been through it, so after `most_in_vain` of
+    /// those this gives up, and the next call gets further.
+    pub(crate) fn any_live_key(&mut self, db: DbIndex, mut most_in_vain: usize) -> Poll<Option<Vec<u8>>> {
+        let (shards, random) = (self.engine().shards(), fastrand::u64(..));
+        for step in 0..shards {
+            let (scope, Shard { tables, ledger }) = self.shard(((random >> 8) as usize ^ step) % shards);
+            let (Some(table), now) = (tables.get_mut(db), scope.now()) else { continue };
+            for segment in table.segments_that_may_live(now, random) {
+                for place in table.outliving(segment, now, random) {
+                    if scope.admit(table, ledger, db, place, false) {
+                        return Poll::Ready(Some(table.entry(place).key().to_vec()));
+                    }
+                }
+                most_in_vain -= usize::from(table.tighten_latest(segment, now));
+                if most_in_vain == 0 {
+                    return Poll::Pending;
+                }
+            }
         }
-        found
+        Poll::Ready(None)
     }
 
     /// Visits every key of every database, and panics at the first broken invariant.
     #[cfg(any(test, feature = "server"))]
     pub(crate) fn check_invariants(&mut self) {
         self.each_shard(|scope, Shard { tables, ledger }| {
-            for table in tables {
+            for table in tables.values() {
                 table.check_invariants();
                 let known = scope.engine.schedule.due(ledger.index);
                 assert!(known <= table.earliest_bound(), "the coordinator would oversleep");
@@ -160,7 +174,7 @@ impl Txn<'_> {
     /// Empties databases. Their memory is freed after the locks are released, by this thread or another.
     pub(crate) fn flush(&mut self, dbs: std::ops::Range<DbIndex>, in_background: bool) {
         self.each_shard(|scope, shard| {
-            for table in shard.tables.iter_mut().take(dbs.end).skip(dbs.start) {
+            for (_, table) in shard.tables.iter_mut().filter(|(db, _)| dbs.contains(db)) {
                 let old = std::mem::replace(table, scope.engine.new_table());
                 shard.ledger.changes += old.len() as u64;
                 scope.retire(old);
@@ -173,9 +187,8 @@ impl Txn<'_> {
 
     pub(crate) fn swap(&mut self, first: DbIndex, second: DbIndex) {
         self.each_shard(|scope, shard| {
-            shard.table(scope.engine, first.max(second)).1.changes += 1;
-            shard.tables.swap(first, second);
-            [first, second].iter().for_each(|&db| shard.tables[db].relaid = true);
+            shard.ledger.changes += 1;
+            shard.tables.swap(scope.engine, first, second);
             shard.publish(scope.engine);
         });
         self.replaced([first, second].into_iter().filter(|_| first != second));

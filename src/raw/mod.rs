@@ -5,8 +5,12 @@
 
 mod cpu;
 mod pages;
+mod slab;
 
 pub(crate) use cpu::{
     Lines, matching_bytes, prefetch, prefetch_address, prefetch_bytes, same_bytes, with_wide_vectors,
 };
+#[cfg(feature = "server")]
+pub(crate) use pages::split_huge_pages;
 pub(crate) use pages::{PAGE_BYTES, Page, idle_page_bytes, prefer_huge_pages, release_idle_pages};
+pub(crate) use slab::{SLAB_SIZES, Slab};

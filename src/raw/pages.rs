@@ -3,25 +3,45 @@
 //! Taking memory straight from the operating system makes resident size follow live data whichever global
 //! allocator the program uses, and lets a large keyspace sit on huge pages.
 //!
-//! Invariant: each page of a chunk is in exactly one of four states: owned by a [`Page`], in the chunk's
-//! `warm` mask, in its `cold` mask, or claimed by a running [`Pool::release`].
+//! Invariant: each page of a chunk is in exactly one of five states: owned by a [`Page`], in a thread's
+//! stock, in the chunk's `warm` mask, in its `cold` mask, or claimed by a running [`Pool::release`].
+//!
+//! Lock order: a stock, then the pool.
 
 use std::alloc::{Layout, handle_alloc_error};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Deref, DerefMut};
 use std::ptr::{self, NonNull};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use bytemuck::{Pod, Zeroable};
+use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 
-/// Small, because shards x size classes x this is the floor on memory.
+use crate::striped::Striped;
+
+/// Small, because each table in use has one, and compaction moves one at a time.
 pub(crate) const PAGE_BYTES: usize = 16 << 10;
 /// One huge page, and one bit of a `u128` for each of our pages.
 const CHUNK_BYTES: usize = PAGE_BYTES * u128::BITS as usize;
 /// A huge page is resident as a whole, so a small keyspace does without.
 const CHUNKS_WITHOUT_HUGE_PAGES: usize = 2;
 
-static POOL: Mutex<Pool> = Mutex::new(Pool::new());
+/// Pages go between a stock and the pool this many at a time.
+const BATCH: usize = 32;
+
+static POOL: CachePadded<Mutex<Pool>> = CachePadded::new(Mutex::new(Pool::new()));
+/// A copy of the pool's `warm_pages`, to read without its lock.
+static IDLE_PAGES: CachePadded<AtomicUsize> = CachePadded::new(AtomicUsize::new(0));
+/// Each thread's free pages. One that frees about as many as it takes never goes to the pool.
+static STOCKS: LazyLock<Striped<Mutex<Vec<usize>>>> = LazyLock::new(Striped::default);
+
+fn with_pool(work: impl FnOnce(&mut Pool)) {
+    let mut pool = POOL.lock();
+    work(&mut pool);
+    IDLE_PAGES.store(pool.warm_pages, Relaxed);
+}
 
 /// The contents of a page, aligned to a cache line.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -38,8 +58,24 @@ unsafe impl Sync for Page {}
 
 impl Page {
     pub(crate) fn new() -> Page {
-        let address = POOL.lock().take();
+        let mut stock = STOCKS.own().lock();
+        if stock.is_empty() {
+            with_pool(|pool| stock.resize_with(BATCH, || pool.take()));
+            // The resident ones came first, and should be used first.
+            stock.reverse();
+        }
+        let address = stock.pop().expect("it was just filled");
         Page(NonNull::new(ptr::with_exposed_provenance_mut(address)).expect("no mapping starts at zero"))
+    }
+
+    pub(super) fn into_raw(self) -> NonNull<u8> {
+        std::mem::ManuallyDrop::new(self).0.cast()
+    }
+
+    /// # Safety
+    /// `start` must come from [`Page::into_raw`], and have no other owner.
+    pub(super) unsafe fn from_raw(start: NonNull<u8>) -> Page {
+        Page(start.cast())
     }
 }
 
@@ -64,19 +100,33 @@ impl DerefMut for Page {
 
 impl Drop for Page {
     fn drop(&mut self) {
-        POOL.lock().put(self.0.addr().get());
+        let mut stock = STOCKS.own().lock();
+        stock.push(self.0.addr().get());
+        if stock.len() == 2 * BATCH {
+            with_pool(|pool| stock.drain(..BATCH).for_each(|address| pool.put(address)));
+        }
     }
 }
 
-/// Resident memory in pages that nobody owns.
+/// Resident memory in the pool's free pages.
 pub(crate) fn idle_page_bytes() -> usize {
-    POOL.lock().warm_pages * PAGE_BYTES
+    IDLE_PAGES.load(Relaxed) * PAGE_BYTES
 }
 
 /// Gives one chunk's idle pages back to the operating system, unless at most `keep_bytes` are idle.
 /// Returns whether it did.
 pub(crate) fn release_idle_pages(keep_bytes: usize) -> bool {
-    Pool::release(&POOL, keep_bytes)
+    if keep_bytes > 0 && idle_page_bytes() <= keep_bytes {
+        return false;
+    }
+    // A few pages in a stock would keep their whole chunks mapped.
+    for stock in STOCKS.iter() {
+        let mut stock = stock.lock();
+        with_pool(|pool| stock.drain(..).for_each(|address| pool.put(address)));
+    }
+    let released = Pool::release(&POOL, keep_bytes);
+    with_pool(|_| {});
+    released
 }
 
 /// A chunk's free pages.
@@ -215,6 +265,18 @@ pub(crate) fn prefer_huge_pages(base: usize, bytes: usize, huge: bool) {
     let advice = if huge { libc::MADV_HUGEPAGE } else { libc::MADV_NOHUGEPAGE };
     // SAFETY: this advice changes how memory is backed, never what it holds.
     unsafe { libc::madvise(ptr::with_exposed_provenance_mut(base), bytes, advice) };
+}
+
+/// Has the kernel break up the huge pages in a range, and free the parts that hold only zeros. Also a hint.
+#[cfg(feature = "server")]
+pub(crate) fn split_huge_pages(base: usize, bytes: usize) {
+    for _start in (base..base + bytes).step_by(CHUNK_BYTES) {
+        // SAFETY: this advice keeps the contents. Given for a part of a huge page, it splits that page.
+        #[cfg(target_os = "linux")]
+        unsafe {
+            libc::madvise(ptr::with_exposed_provenance_mut(_start), 1, libc::MADV_COLD)
+        };
+    }
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -16,4 +16,5 @@ pub(super) fn forgo_huge_pages() {
         mimalloc::option_get(mi_option_arena_reserve) as usize * 1024,
         false,
     );
+    crate::raw::split_huge_pages(start, ARENA_ALIGN_BYTES);
 }

@@ -88,7 +88,7 @@ impl Engine {
     /// The keys in all databases, dead or alive. The caller must hold no shard.
     pub(crate) fn stored_keys(&self) -> usize {
         let in_shard =
-            |shard| self.locks.inspect(shard).tables.iter().map(|table| table.len()).sum::<usize>();
+            |shard| self.locks.inspect(shard).tables.values().map(|table| table.len()).sum::<usize>();
         (0..self.shards()).map(in_shard).sum()
     }
 }

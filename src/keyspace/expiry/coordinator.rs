@@ -31,8 +31,8 @@ pub(crate) struct Schedule {
     cycles_overrun: AtomicU64,
     /// A deadline before this must wake the coordinator. Zero while it is awake.
     asleep_for: CachePadded<AtomicU64>,
-    woken: Mutex<bool>,
-    alarm: Condvar,
+    woken: CachePadded<Mutex<bool>>,
+    alarm: CachePadded<Condvar>,
     stopping: AtomicBool,
     enabled: AtomicBool,
     sweepers: AtomicUsize,
@@ -46,8 +46,8 @@ impl Schedule {
             overruns: (0..shards).map(|_| AtomicU64::new(0)).collect(),
             cycles_overrun: AtomicU64::new(0),
             asleep_for: CachePadded::default(),
-            woken: Mutex::new(false),
-            alarm: Condvar::new(),
+            woken: CachePadded::default(),
+            alarm: CachePadded::default(),
             stopping: AtomicBool::new(false),
             enabled: AtomicBool::new(true),
             sweepers: AtomicUsize::new(1),
@@ -93,7 +93,8 @@ impl Schedule {
     /// The store and the load pair with those in `sleep`, in the other order, so one side sees the other.
     pub(in crate::keyspace) fn publish(&self, shard: usize, due: Deadline) {
         self.due[shard].store(due.to_bits(), SeqCst);
-        if due.to_bits() < self.asleep_for.load(SeqCst) {
+        // The first to find it asleep wakes it for all.
+        if due.to_bits() < self.asleep_for.load(SeqCst) && self.asleep_for.swap(0, SeqCst) != 0 {
             self.wake();
         }
     }

@@ -17,6 +17,10 @@ const BURST: Duration = Duration::from_micros(100);
 /// which it was preempted.
 const MAX_BURST: Duration = Duration::from_millis(2);
 
+/// It makes up one part in this many of its lost time in each burst. On a saturated core the arrears grow until
+/// that keeps it at its budget, whereas one late wake-up is not followed by a second stall for requests.
+const ARREARS_PER_BURST: u32 = 16;
+
 /// The result of [`Keyspace::sweep`](crate::Keyspace::sweep).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -40,7 +44,13 @@ impl Txn<'_> {
             let Shard { tables, ledger } = shard;
             let mut field_budget = FIELDS_PER_VISIT;
             tables[db].visit_due(limit, |table, place| {
-                if table.entry(place).deadline() < limit {
+                let entry = table.entry(place);
+                if entry.deadline() < limit {
+                    if entry.field_deadline().is_set()
+                        && scope.feed_fields_ahead(Site { table, ledger, db, place }, &mut field_budget)
+                    {
+                        return table.entry(place).due();
+                    }
                     scope.expire(table, ledger, db, place, Finder::Sweeper);
                     return Deadline::NEVER;
                 }
@@ -67,6 +77,8 @@ pub(in crate::keyspace) struct Sweeper {
     tidy_in_a_row: usize,
     /// Work that it may still do before it must sleep.
     allowance: Duration,
+    /// Work that late wake-ups have cost it.
+    arrears: Duration,
     /// `None` when a caller sweeps, whose only limit is the time that it gave.
     pub(super) budget_percent: Option<u8>,
 }
@@ -116,8 +128,6 @@ impl Sweeper {
 
     /// Shrinks tables, compacts pages and gives memory back, until that is done (true) or `time` is up.
     pub(in crate::keyspace) fn tidy(&mut self, engine: &Engine, time: Duration) -> bool {
-        /// Idle pages kept for the next writes.
-        const RESERVE_BYTES: usize = 1 << 20;
         let start = Tick::now();
         while self.tidy_in_a_row < engine.shards() && start.elapsed() < time {
             let shard = self.next_to_tidy;
@@ -125,7 +135,7 @@ impl Sweeper {
             let worked = self.paced(|| tidy_shard(engine, shard));
             self.tidy_in_a_row = if worked { 0 } else { self.tidy_in_a_row + 1 };
         }
-        while self.paced(|| raw::release_idle_pages(RESERVE_BYTES + engine.memory.used() / 64)) {
+        while self.paced(|| raw::release_idle_pages(engine.memory.reserve_bytes())) {
             if start.elapsed() >= 2 * time {
                 return false;
             }
@@ -155,8 +165,10 @@ impl Sweeper {
     /// On a saturated core each wake-up is late. Making that up is what keeps the sweeper at its budget.
     pub(super) fn rested(&mut self, overslept: Duration) {
         let percent = u32::from(self.budget_percent.unwrap_or(100));
-        self.allowance =
-            (BURST + overslept.min(MAX_BURST * 100) * percent / (100 - percent).max(1)).min(MAX_BURST);
+        let lost = overslept.min(MAX_BURST * 100) * percent / (100 - percent).max(1);
+        let arrears = (self.arrears + lost).min((MAX_BURST - BURST) * ARREARS_PER_BURST);
+        let made_up = arrears / ARREARS_PER_BURST;
+        (self.allowance, self.arrears) = (BURST + made_up, arrears - made_up);
     }
 }
 
@@ -166,9 +178,10 @@ fn tidy_shard(engine: &Engine, index: usize) -> bool {
     if shard.ledger.tidy_at == shard.ledger.changes {
         return false;
     }
-    let worked = shard.tables.iter_mut().any(|table| table.tidy());
+    let worked = shard.tables.values_mut().any(|table| table.tidy());
     shard.publish(engine);
     if !worked {
+        shard.tables.drop_unused();
         shard.ledger.tidy_at = shard.ledger.changes;
     }
     worked
@@ -209,5 +222,20 @@ impl Engine {
             self.schedule.count_overruns(self.now());
         }
         swept
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_late_wake_up_brings_no_long_burst_but_steady_lateness_is_made_up() {
+        let mut sweeper = Sweeper { budget_percent: Some(50), ..Sweeper::default() };
+        sweeper.rested(Duration::from_millis(3));
+        assert!(sweeper.allowance < 3 * BURST);
+        let late = Duration::from_millis(1);
+        (0..100).for_each(|_| sweeper.rested(late));
+        assert!(sweeper.allowance.abs_diff(BURST + late) < BURST / 10);
     }
 }

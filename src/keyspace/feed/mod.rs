@@ -138,6 +138,11 @@ impl Feed {
 }
 
 impl Scope<'_> {
+    /// Takes no lock while the feed is off.
+    pub(super) fn feed_route(&self) -> Option<Arc<Route>> {
+        self.modes.contains(Modes::FEEDING).then(|| self.engine.feed.route())?
+    }
+
     /// Whether this transaction appends to the feed and trims it, rather than being told what a primary did.
     #[inline(always)]
     pub(super) fn is_feeding(&self) -> bool {
@@ -170,14 +175,14 @@ impl Txn<'_> {
 impl Engine {
     /// The caller must hold no shard.
     pub(super) fn feed_stats(&self, now: UnixMs) -> FeedStats {
-        let Feed { fed, dropped, displaced, .. } = &self.feed;
+        let Feed { fed, dropped, displaced, .. } = &*self.feed;
         let [fed, dropped, displaced] = [fed, dropped, displaced].map(|counter| counter.load(Relaxed));
         let mut stats = FeedStats { fed, dropped, displaced, ..FeedStats::default() };
         let Some(route) = self.feed.route() else { return stats };
         let shard = self.locks.inspect(self.shard_of(route.hash));
         let streams = shard
             .tables
-            .iter()
+            .values()
             .filter_map(|table| Stream::from_object(table.entry(route.find_in(table)?).object()?));
         for stream in streams {
             stats.len += stream.log.len();

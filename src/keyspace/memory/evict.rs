@@ -1,8 +1,8 @@
 //! Making room under the memory limit.
 //!
 //! Dead keys go first. Live ones are chosen by sampling: a round looks at a few buckets of one table and
-//! evicts the entries that rank among the lowest of all that were sampled lately, in any shard. So the choice
-//! is global however keys spread, and a round needs one lock.
+//! evicts the entries that rank among the lowest of all that its thread sampled lately, in any shard. So the
+//! choice is global however keys spread, and a round shares nothing but one shard's lock.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -13,7 +13,8 @@ use crate::keyspace::changes::Scope;
 use crate::keyspace::shard::{Ledger, Shard};
 use crate::keyspace::table::{Place, Table};
 use crate::keyspace::whole::weighted_choice;
-use crate::keyspace::{Deadline, Engine, Event, EvictionPolicy, Modes, Patience, Tick, Txn};
+use crate::keyspace::{Deadline, Engine, Event, EvictionPolicy, MAX_SHARDS, Modes, Patience, Tick, Txn};
+use crate::raw;
 
 /// How long one call makes room before it lets its thread serve others.
 const TURN: Duration = Duration::from_micros(200);
@@ -32,17 +33,26 @@ pub(crate) enum Room {
     Full,
 }
 
-/// The ranks sampled lately.
+/// The ranks that one thread sampled lately, and the shard that it sampled last.
 pub(super) struct History {
+    shard: usize,
     ranks: Vec<i64>,
     next: usize,
     rounds: usize,
     updated: Tick,
 }
 
+impl Default for History {
+    fn default() -> History {
+        let shard = fastrand::usize(..MAX_SHARDS);
+        History { shard, ranks: Vec::new(), next: 0, rounds: 0, updated: Tick::now() }
+    }
+}
+
 impl History {
-    pub(super) fn new() -> History {
-        History { ranks: Vec::new(), next: 0, rounds: 0, updated: Tick::now() }
+    fn next_shard(&mut self) -> usize {
+        self.shard += 1;
+        self.shard
     }
 
     /// Adds a sample. Returns the rank up to which keys go, once enough of the keyspace has been seen.
@@ -75,9 +85,12 @@ impl Engine {
     /// Comes before a write that may need memory, with no lock held.
     #[inline(always)]
     pub(crate) fn make_room(&self) -> Room {
-        if !self.memory.is_over_limit() {
-            return Room::Enough;
-        }
+        if self.memory.is_over_limit() { self.make_room_for_a_write() } else { Room::Enough }
+    }
+
+    #[cold]
+    fn make_room_for_a_write(&self) -> Room {
+        self.memory.pressure_alarm.get().and_then(|alarm| alarm.try_send(()).ok());
         match self.make_room_for_a_turn() {
             Room::Pending if self.memory.is_ebbing() => Room::Enough,
             room => room,
@@ -85,15 +98,16 @@ impl Engine {
     }
 
     /// Works towards the limit for about [`TURN`].
-    #[cold]
     pub(crate) fn make_room_for_a_turn(&self) -> Room {
         let (start, policy) = (Tick::now(), self.memory.policy());
         let (mut shard, mut barren_shards) = (0, 0);
+        // When large values push small ones out, pages fall idle faster than the coordinator looks.
+        raw::release_idle_pages(2 * self.memory.reserve_bytes());
         while self.memory.is_over_limit() && !self.modes().intersects(Modes::HOLDING) {
             let (most_due, due) = self.schedule.most_due();
             let has_dead = due.has_passed(self.now());
             if !has_dead && (policy == EvictionPolicy::NoEviction || barren_shards >= self.shards()) {
-                return Room::Full;
+                return if self.memory.is_surely_over_limit() { Room::Full } else { Room::Enough };
             }
             if barren_shards == 0 && start.elapsed() > TURN {
                 return Room::Pending;
@@ -109,7 +123,8 @@ impl Engine {
                 }
             }
             // Consecutive for this caller, so that a run of barren shards means all of them.
-            shard = if barren_shards == 0 { self.memory.next_shard.fetch_add(1, Relaxed) } else { shard + 1 };
+            shard =
+                if barren_shards == 0 { self.memory.history.own().lock().next_shard() } else { shard + 1 };
             shard %= self.shards();
             let Some(txn) = self.try_lock_shard(shard, Patience::Brief) else { return Room::Pending };
             barren_shards = if txn.evict_by_sampling(shard, policy) { 0 } else { barren_shards + 1 };
@@ -126,7 +141,7 @@ impl Txn<'_> {
         let Some((db, bound)) = shard.most_due().filter(|(_, bound)| bound.is_set()) else { return true };
         let Shard { tables, ledger } = shard;
         let mut pinned = false;
-        let feed = scope.engine.feed.route().and_then(|route| route.find_in(&tables[db]));
+        let feed = scope.feed_route().and_then(|route| route.find_in(&tables[db]));
         tables[db].visit_due(Deadline::from_bits(bound.to_bits() + 1), |table, place| {
             let entry = table.entry(place);
             let spared = entry.deadline() > bound || feed == Some(place);
@@ -148,7 +163,7 @@ impl Txn<'_> {
     fn evict_by_sampling(mut self, index: usize, policy: EvictionPolicy) -> bool {
         let (scope, shard) = self.shard(index);
         let engine = scope.engine;
-        let route = engine.feed.route();
+        let route = scope.feed_route();
         let feed_in = |table: &Table| route.as_ref()?.find_in(table);
         let eligible = |table: &Table| {
             let feed = feed_in(table).map(|place| table.entry(place));
@@ -158,8 +173,9 @@ impl Txn<'_> {
                 table.len() - usize::from(feed.is_some())
             }
         };
-        let counts: SmallVec<[usize; 16]> = shard.tables.iter().map(eligible).collect();
-        let Some(db) = weighted_choice(&counts) else { return false };
+        let counts: SmallVec<[usize; 16]> = shard.tables.values().map(eligible).collect();
+        let chosen = weighted_choice(&counts).and_then(|position| shard.tables.iter().nth(position));
+        let Some((db, _)) = chosen else { return false };
         let (table, ledger) = shard.table(engine, db);
 
         let mut sample = SmallVec::<[(i64, Place); SAMPLE]>::new();
@@ -170,7 +186,7 @@ impl Txn<'_> {
             sample.retain(|(_, place)| *place != feed);
         }
         let one_in = 2 * engine.memory.samples.load(Relaxed).max(1) as usize;
-        if let Some(cutoff) = engine.memory.history.lock().cutoff(&sample, one_in, engine.shards()) {
+        if let Some(cutoff) = engine.memory.history.own().lock().cutoff(&sample, one_in, engine.shards()) {
             // Ties at the cutoff would otherwise take a whole sample from one spot.
             let most = sample.len().div_ceil(one_in) * 2;
             sample.retain(|(rank, _)| *rank <= cutoff);
@@ -207,7 +223,7 @@ mod tests {
 
     #[test]
     fn rounds_that_come_far_apart_still_reach_a_cutoff() {
-        let mut history = History { ranks: vec![7], rounds: 32, next: 1, ..History::new() };
+        let mut history = History { ranks: vec![7], rounds: 32, next: 1, ..History::default() };
         std::thread::sleep(HISTORY_LIFE * 2);
         assert_eq!(history.cutoff(&[], 10, 1), Some(7));
 

@@ -1,30 +1,32 @@
 //! The total of memory in use, and the limit on it.
 
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicUsize};
 
+use crossbeam_channel::Sender;
 use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 
 use super::evict::History;
+use super::tally::Tally;
 use crate::keyspace::shard::REPORT_STEP_BYTES;
 use crate::keyspace::table::Table;
 use crate::keyspace::{Engine, EvictionPolicy, Modes};
+use crate::striped::Striped;
 
 /// A table can address 32 GiB of pages. The rest is for their free room, and for the writes under way.
 const FULL_TABLE_BYTES: usize = 24 << 30;
 
+/// Whatever requests write here has a cache line to itself.
 pub(crate) struct Memory {
-    used: CachePadded<AtomicUsize>,
-    /// The most that `used` has been. It changes seldom, so the hot paths can read it.
-    peak: AtomicUsize,
+    used: Tally,
     /// The least `used` that is too much.
     excess_from: AtomicUsize,
     /// After the limit was lowered, the least that a write has found in use.
-    low_water: AtomicUsize,
-    part_filled_pages: AtomicUsize,
-    /// What `used` includes for them.
-    charged: AtomicUsize,
+    low_water: CachePadded<AtomicUsize>,
+    /// The tables' overhead, and what `used` includes for it.
+    overhead: CachePadded<Mutex<(usize, usize)>>,
     /// Tests lower it.
     pub(in crate::keyspace) full_table_bytes: usize,
     policy: AtomicU8,
@@ -32,58 +34,65 @@ pub(crate) struct Memory {
     pub(crate) samples: AtomicU32,
     pub(crate) lfu_log_factor: AtomicU32,
     pub(crate) lfu_decay_minutes: AtomicU32,
-    pub(super) next_shard: CachePadded<AtomicUsize>,
-    pub(super) history: Mutex<History>,
+    pub(super) history: Striped<Mutex<History>>,
+    /// Gets a message, if it has room for one, whenever a write finds the limit reached.
+    pub(crate) pressure_alarm: OnceLock<Sender<()>>,
 }
 
 impl Memory {
     pub(in crate::keyspace) fn new() -> Memory {
         Memory {
-            used: CachePadded::default(),
-            peak: AtomicUsize::new(0),
+            used: Tally::default(),
             excess_from: AtomicUsize::new(usize::MAX),
-            low_water: AtomicUsize::new(0),
-            part_filled_pages: AtomicUsize::new(0),
-            charged: AtomicUsize::new(0),
+            low_water: CachePadded::default(),
+            overhead: CachePadded::default(),
             full_table_bytes: FULL_TABLE_BYTES,
             policy: AtomicU8::new(EvictionPolicy::NoEviction as u8),
             samples: AtomicU32::new(5),
             lfu_log_factor: AtomicU32::new(10),
             lfu_decay_minutes: AtomicU32::new(1),
-            next_shard: CachePadded::default(),
-            history: Mutex::new(History::new()),
+            history: Striped::default(),
+            pressure_alarm: OnceLock::new(),
         }
     }
 
-    /// Each table may be a few kilobytes from what it has reported.
-    #[inline]
+    /// Each table may be a few kilobytes from what it has reported. It visits every thread's balance, so it is
+    /// not for the path of a request.
     pub(crate) fn used(&self) -> usize {
-        self.used.load(Relaxed)
+        self.used.gather()
     }
 
     pub(crate) fn peak(&self) -> usize {
-        self.peak.load(Relaxed)
+        self.used.peak()
     }
 
     #[inline(always)]
     pub(in crate::keyspace) fn add(&self, bytes: isize) {
         if bytes != 0 {
-            let used = self.used.fetch_add(bytes as usize, Relaxed).wrapping_add_signed(bytes);
-            if used > self.peak() {
-                self.peak.fetch_max(used, Relaxed);
-            }
+            self.used.add(bytes);
         }
     }
 
     #[inline]
     pub(in crate::keyspace) fn is_above(&self, bytes: usize) -> bool {
-        self.used() > bytes
+        self.used.rough() > bytes
     }
 
+    /// As this thread sees it, which is right to within 1%.
     #[inline(always)]
     pub(crate) fn is_over_limit(&self) -> bool {
         let excess_from = self.excess_from.load(Relaxed);
-        excess_from != usize::MAX && self.used() >= excess_from
+        excess_from != usize::MAX && self.used.estimate() >= excess_from
+    }
+
+    /// A write is refused only on the exact count.
+    pub(super) fn is_surely_over_limit(&self) -> bool {
+        self.used() >= self.excess_from.load(Relaxed)
+    }
+
+    /// The idle pages that are kept for the next writes.
+    pub(in crate::keyspace) fn reserve_bytes(&self) -> usize {
+        (1 << 20) + self.used.rough() / 64
     }
 
     /// Takes in a table's change. One that grows too large to address brings the limit down to what is in
@@ -99,19 +108,18 @@ impl Memory {
         }
     }
 
-    /// Takes in a change, which wraps, in the number of part-filled pages. Under a limit their free room counts as
-    /// used once it is more than a small share, or many sizes of value would take resident memory well past it.
-    /// Evicting frees none of that room, so the charge is capped, and a small limit is spared it.
-    pub(in crate::keyspace) fn charge_for_part_filled(&self, change: usize) {
+    /// Takes in a change in the tables' overhead. Under a limit it counts as used once it is more than a small
+    /// share, or many databases would take resident memory well past the limit. Evicting frees little of it, so
+    /// the charge is capped, and a small limit is spared it.
+    pub(in crate::keyspace) fn charge_for_overhead(&self, change: isize) {
         const FROM_LIMIT_BYTES: usize = 32 << 20;
-        let pages = self.part_filled_pages.fetch_add(change, Relaxed).wrapping_add(change);
+        let (overhead, charged) = &mut *self.overhead.lock();
+        *overhead = overhead.wrapping_add_signed(change);
         let charge = match self.excess_from.load(Relaxed) {
-            limit @ FROM_LIMIT_BYTES..usize::MAX => {
-                (pages * (crate::raw::PAGE_BYTES * 3 / 4)).saturating_sub(limit / 20).min(limit / 5 * 2)
-            }
+            limit @ FROM_LIMIT_BYTES..usize::MAX => overhead.saturating_sub(limit / 32).min(limit / 5 * 2),
             _ => 0,
         };
-        self.add(charge.wrapping_sub(self.charged.swap(charge, Relaxed)) as isize);
+        self.add(charge.wrapping_sub(std::mem::replace(charged, charge)) as isize);
     }
 
     /// Whether memory has fallen since a write last asked. On the way down to a lowered limit that is enough,
@@ -138,6 +146,6 @@ impl Engine {
         if excess_from < self.memory.excess_from.swap(excess_from, Relaxed) {
             self.memory.low_water.store(self.memory.used(), Relaxed);
         }
-        self.memory.charge_for_part_filled(0);
+        self.memory.charge_for_overhead(0);
     }
 }

@@ -5,3 +5,4 @@ pub(super) mod limit;
 pub(super) mod policy;
 pub(super) mod recency;
 pub(super) mod reclaim;
+mod tally;

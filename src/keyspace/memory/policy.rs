@@ -57,7 +57,7 @@ impl EvictionPolicy {
         match self {
             EvictionPolicy::AllKeysLru | EvictionPolicy::VolatileLru => now - entry.idle_ms(now),
             EvictionPolicy::AllKeysLfu | EvictionPolicy::VolatileLfu => {
-                (i64::from(entry.frequency(engine, now)) << 40) - entry.coarse_idle_ms(now)
+                (i64::from(entry.score(engine, now)) << 40) - entry.coarse_idle_ms(now)
             }
             EvictionPolicy::VolatileTtl => entry.deadline().unix_ms().unwrap_or(i64::MAX),
             _ => 0,

@@ -1,7 +1,9 @@
 //! How recently or how often a key is used, in the 30 bits that an entry has for it.
 //!
 //! For recency they count 16 ms steps, and wrap after 198 days. For frequency they hold Redis's logarithmic
-//! counter (8 bits) above the time of the last use in steps of 1,024 ms.
+//! counter (8 bits), the eighths of the way to its next value (3 bits), and the time of the last use in steps
+//! of about 8 s. Most keys in a cache have one of the counter's first three values, and the eighths tell them
+//! apart.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -10,19 +12,22 @@ use crate::keyspace::table::{Field, Place, Table};
 use crate::keyspace::{Engine, Entry, Modes, Slot, UnixMs};
 
 const STEP_SHIFT: u32 = 4;
-const COARSE_STEP_SHIFT: u32 = 10;
-const COARSE_BITS: u32 = 22;
+const COARSE_STEP_SHIFT: u32 = 13;
+const COARSE_BITS: u32 = 19;
 const COARSE_MASK: u32 = (1 << COARSE_BITS) - 1;
 /// A new key starts above zero, so that it has time to be used before it is evicted.
-const NEW_FREQUENCY: u8 = 5;
+const NEW_FREQUENCY: u32 = 5;
+/// A score is the counter with its eighths.
+const SCORE_PER_COUNT: u32 = 8;
+const MAX_SCORE: u32 = u8::MAX as u32 * SCORE_PER_COUNT;
 
 #[inline(always)]
 fn stamp(now: UnixMs) -> u32 {
     (now >> STEP_SHIFT) as u32 & Field::RECENCY.max()
 }
 
-fn frequency_stamp(frequency: u8, now: UnixMs) -> u32 {
-    u32::from(frequency) << COARSE_BITS | (now >> COARSE_STEP_SHIFT) as u32 & COARSE_MASK
+fn frequency_stamp(score: u32, now: UnixMs) -> u32 {
+    score << COARSE_BITS | (now >> COARSE_STEP_SHIFT) as u32 & COARSE_MASK
 }
 
 /// Steps since `then` on a counter that wraps. Slightly ahead means that the clock stepped back.
@@ -43,10 +48,14 @@ impl Entry<'_> {
 
     /// Meaningful if frequency is tracked. It falls by one for each decay period without a use.
     pub(crate) fn frequency(&self, engine: &Engine, now: UnixMs) -> u8 {
+        (self.score(engine, now) / SCORE_PER_COUNT) as u8
+    }
+
+    pub(super) fn score(&self, engine: &Engine, now: UnixMs) -> u32 {
         let period_ms = i64::from(engine.memory.lfu_decay_minutes.load(Relaxed)) * 60_000;
         let idle_ms = self.coarse_idle_ms(now);
         let periods = if idle_ms < period_ms { 0 } else { idle_ms.checked_div(period_ms).unwrap_or(0) };
-        ((self.field(Field::RECENCY) >> COARSE_BITS) as u8).saturating_sub(periods.min(255) as u8)
+        (self.field(Field::RECENCY) >> COARSE_BITS).saturating_sub(periods.min(255) as u32 * SCORE_PER_COUNT)
     }
 }
 
@@ -61,11 +70,16 @@ impl Scope<'_> {
     }
 
     fn count_use(&self, table: &mut Table, place: Place) {
-        let frequency = table.entry(place).frequency(self.engine, self.now());
+        let score = table.entry(place).score(self.engine, self.now());
         let factor = u64::from(self.engine.memory.lfu_log_factor.load(Relaxed));
-        let odds = u64::from(frequency.saturating_sub(NEW_FREQUENCY)) * factor;
-        let frequency = frequency.saturating_add(u8::from(fastrand::u64(0..=odds) == 0));
-        table.set_field(place, Field::RECENCY, frequency_stamp(frequency, self.now()));
+        let uses_per_count = u64::from((score / SCORE_PER_COUNT).saturating_sub(NEW_FREQUENCY)) * factor + 1;
+        // Rounded up or down at random, so that it is right on average.
+        let gain = (u64::from(SCORE_PER_COUNT) + fastrand::u64(..uses_per_count)) / uses_per_count;
+        table.set_field(
+            place,
+            Field::RECENCY,
+            frequency_stamp(MAX_SCORE.min(score + gain as u32), self.now()),
+        );
     }
 
     /// Even a transaction that leaves recency alone must give a new key one.
@@ -73,7 +87,11 @@ impl Scope<'_> {
     pub(in crate::keyspace) fn touch_new(&self, table: &mut Table, place: Place) {
         let modes = self.engine.modes();
         if modes.contains(Modes::TRACK_FREQUENCY) {
-            table.set_field(place, Field::RECENCY, frequency_stamp(NEW_FREQUENCY, self.now()));
+            table.set_field(
+                place,
+                Field::RECENCY,
+                frequency_stamp(NEW_FREQUENCY * SCORE_PER_COUNT, self.now()),
+            );
         } else if modes.contains(Modes::TRACK_RECENCY) {
             table.set_field(place, Field::RECENCY, stamp(self.now()));
         }
@@ -95,7 +113,9 @@ impl Slot<'_, '_> {
             (Usage::IdleSeconds(idle), false) => {
                 stamp(self.now() - 1000 * idle.min(MAX_IDLE_SECONDS) as i64 - (1 << STEP_SHIFT))
             }
-            (Usage::Frequency(frequency), true) => frequency_stamp(frequency, self.now()),
+            (Usage::Frequency(frequency), true) => {
+                frequency_stamp(u32::from(frequency) * SCORE_PER_COUNT, self.now())
+            }
             _ => return,
         };
         self.place.inspect(|&place| self.table.set_field(place, Field::RECENCY, recency));

@@ -98,8 +98,9 @@ impl Capture {
         let (mut sizes, mut changes) = (Vec::new(), 0);
         txn.each_shard(|_, shard| {
             changes += shard.ledger.changes;
-            sizes.resize(sizes.len().max(shard.tables.len()), (0, 0));
-            for (db, (table, size)) in shard.tables.iter_mut().zip(&mut sizes).enumerate() {
+            for (db, table) in shard.tables.iter_mut() {
+                sizes.resize(sizes.len().max(db + 1), (0, 0));
+                let size = &mut sizes[db];
                 *size = (size.0 + table.len(), size.1 + table.deadlines().0);
                 table.owe_all(db);
             }
@@ -134,7 +135,7 @@ impl Capture {
         } else if let Some(index) = self.debtors.pop_front() {
             let (mut shard, mut budget_bytes) =
                 (self.engine.locks.inspect(index), if is_behind { 1 } else { SLICE_BYTES });
-            let debtors = shard.tables.iter_mut().filter(|table| table.is_in_debt());
+            let debtors = shard.tables.values_mut().filter(|table| table.is_in_debt());
             if debtors
                 .fold(false, |owes, table| collect_from(table, std::mem::take(&mut budget_bytes)) | owes)
             {

@@ -4,13 +4,13 @@
 use parking_lot::Mutex;
 
 use crate::keyspace::changes::Scope;
-use crate::keyspace::table::Table;
+use crate::keyspace::tables::Tables;
 use crate::keyspace::{Engine, Item, Key, Txn};
 
 pub(crate) struct Fresh<'e> {
     engine: &'e Engine,
-    /// By shard, then by database.
-    shards: Vec<Mutex<Vec<Table>>>,
+    /// By shard.
+    shards: Vec<Mutex<Tables>>,
 }
 
 impl<'e> Fresh<'e> {
@@ -32,11 +32,8 @@ impl<'e> Fresh<'e> {
             let mut tables = self.shards[self.engine.shard_of(run[0].0)].lock();
             for (position, &(hash, index)) in run.iter().enumerate() {
                 let Item { db, key, value, deadline } = items[index];
-                if db >= tables.len() {
-                    tables.resize_with(db + 1, || self.engine.new_table());
-                }
                 let (table, key, (kind, payload)) =
-                    (&mut tables[db], Key { bytes: key, hash }, value.parts());
+                    (tables.get_or_add(self.engine, db), Key { bytes: key, hash }, value.parts());
                 run.get(position + LOOKAHEAD).inspect(|&&(hash, _)| table.prefetch_bucket(hash));
                 if table.find(key).is_some() {
                     return Err(index);
@@ -56,9 +53,8 @@ impl Txn<'_> {
         self.wait_out_others();
         let mut fresh = fresh.shards.into_iter().map(Mutex::into_inner);
         self.each_shard(|scope, shard| {
-            let mut tables = fresh.next().expect("they were made for this keyspace");
-            tables.resize_with(tables.len().max(shard.tables.len()), || scope.engine.new_table());
-            std::mem::replace(&mut shard.tables, tables).into_iter().for_each(|old| scope.retire(old));
+            let tables = fresh.next().expect("they were made for this keyspace");
+            std::mem::replace(&mut shard.tables, tables).into_values().for_each(|old| scope.retire(old));
             shard.publish(scope.engine);
         });
         self.scope.aftermath().flush_in_background = true;

@@ -138,9 +138,8 @@ impl Engine {
             let mut shard = self.locks.inspect(index);
             shard.publish(self);
             let mut own = ShardStats { keys: 0, expiry: shard.ledger.expiry.clone() };
-            for ((table, db), deadline_sum) in
-                shard.tables.iter().zip(&mut stats.databases).zip(&mut deadline_sums)
-            {
+            for (db, table) in shard.tables.iter() {
+                let (deadline_sum, db) = (&mut deadline_sums[db], &mut stats.databases[db]);
                 let (with_deadline, sum) = table.deadlines();
                 own.keys += table.len();
                 db.keys += table.len();

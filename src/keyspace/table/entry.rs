@@ -15,6 +15,8 @@ use crate::keyspace::{Deadline, OwnedValue};
 use crate::value::{Collection, Hash, Kind, List, Object, Set, SortedSet, Stored, Stream};
 
 pub(super) const PREFIX_BYTES: usize = 16;
+/// Allocators give a larger block pages of its own.
+pub(super) const LARGEST_SHARING_BYTES: usize = 512 << 10;
 pub(super) const LONG_KEY: usize = Field::KEY_LEN.max() as usize;
 
 /// A run of bits in the header.
@@ -74,8 +76,16 @@ pub(super) struct Spill {
 impl Spill {
     pub(super) fn bytes(&self) -> usize {
         const ARC_COUNTS: usize = 2 * size_of::<usize>();
-        size_of::<Spill>() + ARC_COUNTS + self.key.len() + self.object.heap_bytes()
+        let rounding = if let Object::Bytes(bytes) = &*self.object { rounding(bytes.capacity()) } else { 0 };
+        size_of::<Spill>() + ARC_COUNTS + self.key.len() + self.object.heap_bytes() + rounding
     }
+}
+
+/// What an allocator adds to a block. The common ones have four sizes in each doubling, and give a huge block
+/// pages that are resident only once they are written.
+fn rounding(bytes: usize) -> usize {
+    let step = (bytes.next_power_of_two() / 8).max(1);
+    if bytes > LARGEST_SHARING_BYTES { 0 } else { bytes.wrapping_neg() & (step - 1) }
 }
 
 /// A value on its way into an entry.

@@ -24,6 +24,11 @@ impl Table {
             assert!(*segment.bound(place.bucket()) <= entry.due(), "a bucket's bound covers its entries");
             assert!(segment.earliest() <= entry.due() && self.earliest_bound() <= segment.earliest());
         }
+        for (segment, number) in self.segments.iter().zip(0..) {
+            let deadlines = || self.deadlines_in(number);
+            assert_eq!(deadlines().count(), usize::from(segment.expiring));
+            assert!(deadlines().all(|deadline| deadline <= segment.latest));
+        }
         let entries = || places.iter().map(|&place| self.entry(place));
         let deadlines = || entries().filter_map(|entry| entry.deadline().unix_ms());
         assert_eq!(self.deadlines(), (deadlines().count(), deadlines().map(|instant| instant as u128).sum()));

@@ -19,6 +19,7 @@ mod position;
 mod resize;
 mod segment;
 mod signposts;
+mod survivors;
 #[cfg(test)]
 mod tests;
 mod walk;
@@ -116,6 +117,7 @@ impl Table {
     pub(crate) fn take_unreported_bytes(&mut self) -> isize {
         let change = self.unreported_bytes();
         self.reported_bytes = self.used_bytes();
+        self.heap.note_allocated(self.spill_bytes);
         change
     }
 
@@ -124,9 +126,9 @@ impl Table {
         -(std::mem::take(&mut self.reported_bytes) as isize)
     }
 
-    /// Pages that no compaction can fill: one for each size of entry.
-    pub(crate) fn part_filled_pages(&self) -> usize {
-        self.heap.classes_in_use
+    /// Memory that is not counted as used, and that no compaction can save.
+    pub(crate) fn overhead_bytes(&self) -> usize {
+        self.heap.overhead_bytes(self.spill_bytes) + self.segments.len().min(1) * Segment::BYTES
     }
 
     /// The free room on its pages.

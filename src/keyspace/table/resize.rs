@@ -6,6 +6,7 @@ use super::entry::{Entry, Field};
 use super::segment::Segment;
 use super::write::set_field;
 use super::{Place, Table, probe};
+use crate::keyspace::Deadline;
 
 /// Keeps a bucket's first hash within the bits of a scan's cursor.
 pub(super) const MAX_DEPTH: u8 = 28;
@@ -39,14 +40,15 @@ impl Table {
     fn rehash(&mut self, number: u32, targets: &mut [Segment]) {
         let hashed = |place: Place| {
             let entry = self.entry(place);
-            (place.handle(), self.hasher.key(entry.key()).hash, entry.due())
+            (place.handle(), self.hasher.key(entry.key()).hash, entry.due(), entry.deadline())
         };
         let mut entries = Vec::with_capacity(self.segments[number as usize].len.into());
         self.places_of_segment(number).map(hashed).for_each(|entry| entries.push(entry));
-        for (handle, hash, due) in entries {
+        for (handle, hash, due, deadline) in entries {
             let target = &mut targets[targets.iter().filter(|target| target.start <= hash).count() - 1];
             let (bucket, _, displacement) = target.insert(hash, handle);
             target.lower_bound(bucket, due);
+            target.count_deadline(Deadline::NEVER, deadline);
             set_field(
                 &mut self.heap,
                 handle,
@@ -83,7 +85,7 @@ impl Table {
             // Or keys that come and go would keep the sweeper taking the page that each write needs again.
             return false;
         }
-        self.merge_segments() || self.evacuate_page()
+        self.merge_segments() || self.evacuate_page() || self.heap.renew(&mut self.spill_bytes)
     }
 
     /// Takes a step of compaction if free room is piling up faster than the sweeper takes it back, as it does
@@ -122,7 +124,7 @@ impl Table {
         self.install(kept, merged);
 
         let last = self.segments.pop().expect("two segments were merged");
-        self.minima.set(self.segments.len(), crate::keyspace::Deadline::NEVER);
+        self.minima.set(self.segments.len(), Deadline::NEVER);
         if (dropped as usize) < self.segments.len() {
             self.install(dropped, last);
         }

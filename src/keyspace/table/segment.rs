@@ -6,7 +6,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::heap::Handle;
-use crate::keyspace::Deadline;
+use crate::keyspace::{Deadline, UnixMs};
 use crate::raw::{PAGE_BYTES, Page, matching_bytes};
 
 pub(super) const SLOTS: usize = 12;
@@ -93,7 +93,11 @@ pub(super) struct Segment {
     bounds: Box<Bounds>,
     /// The lowest hash that it covers. All of its hashes share their first `depth` bits.
     pub(super) start: u64,
+    /// No entry has a later deadline. With `expiring`, it tells that all of them are dead.
+    pub(super) latest: UnixMs,
     pub(super) len: u16,
+    /// The entries that have a deadline.
+    pub(super) expiring: u16,
     pub(super) depth: u8,
     /// Below the page's 8 only in tests.
     bucket_bits: u8,
@@ -106,7 +110,7 @@ impl Segment {
         let mut page = Page::new();
         *page = Zeroable::zeroed();
         let bounds = Bounds { groups: [Deadline::NEVER; _], buckets: [Deadline::NEVER; _] };
-        Segment { page, bounds: Box::new(bounds), start, len: 0, depth, bucket_bits }
+        Segment { page, bounds: Box::new(bounds), start, latest: 0, len: 0, expiring: 0, depth, bucket_bits }
     }
 
     #[inline(always)]
@@ -187,6 +191,18 @@ impl Segment {
             }
             home = self.after(home);
         }
+    }
+
+    /// An entry that is added or removed has [`Deadline::NEVER`] on its other side.
+    #[inline(always)]
+    pub(super) fn count_deadline(&mut self, old: Deadline, new: Deadline) {
+        self.expiring = self.expiring + u16::from(new.is_set()) - u16::from(old.is_set());
+        // `NEVER` comes out below zero.
+        self.latest = self.latest.max(new.to_bits().cast_signed());
+    }
+
+    pub(super) fn may_live(&self, now: UnixMs) -> bool {
+        self.len > self.expiring || self.len > 0 && self.latest >= now
     }
 
     #[inline(always)]

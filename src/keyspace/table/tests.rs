@@ -71,3 +71,54 @@ fn an_emptied_table_is_tidy_after_one_step() {
     table.places().collect::<Vec<_>>().into_iter().for_each(|place| drop(table.remove(place)));
     assert_eq!((table.tidy(), table.segments.len(), table.slack_bytes()), (false, 0, 0));
 }
+
+#[test]
+fn a_few_keys_of_many_sizes_take_little_more_than_their_bytes() {
+    let mut table = filled(200, |number| vec![0; (16.0 * 1.056_f64.powi(number as i32 % 100)) as usize]);
+    assert!(table.slack_bytes() < table.entry_bytes() / 5, "{} of slack", table.slack_bytes());
+
+    table = filled(2000, |_| vec![0; 100]);
+    table.places().skip(3).collect::<Vec<_>>().into_iter().for_each(|place| drop(table.remove(place)));
+    while table.tidy() {}
+    table.check_invariants();
+    assert!(table.heap.page_bytes() <= 1024, "a class that shrinks goes back to small pages");
+}
+
+#[test]
+fn large_values_are_copied_together_once_most_have_gone_and_not_before() {
+    let mut table = filled(100, |number| vec![number as u8; 5000]);
+    table.take_unreported_bytes();
+    let addresses = |table: &Table| -> Vec<_> {
+        table.places().map(|place| table.entry(place).string().unwrap().as_ptr()).collect()
+    };
+    for (removed, copied) in [(10, false), (60, true), (1, false)] {
+        table
+            .places()
+            .take(removed)
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|place| drop(table.remove(place)));
+        let before = addresses(&table);
+        while table.tidy() {}
+        assert!(addresses(&table).iter().zip(before).all(|(&new, old)| (new != old) == copied));
+        table.check_invariants();
+    }
+    for entry in table.places().map(|place| table.entry(place)) {
+        assert_eq!(entry.string().unwrap(), [entry.deadline().unix_ms().unwrap() as u8; 5000]);
+    }
+}
+
+#[test]
+fn a_search_for_a_live_key_reads_only_segments_that_may_hold_one() {
+    let (mut table, now) = (filled(20_000, |_| Vec::new()), 50_000);
+    assert!(table.segments_that_may_live(now, 0).is_empty());
+    let place = table.places().nth(9000).unwrap();
+    for deadline in [Deadline::NEVER, Deadline::at(now)] {
+        table.set_deadline(place, deadline);
+        let [segment] = table.segments_that_may_live(now, 0)[..] else { panic!("one segment has it") };
+        assert_eq!(table.outliving(segment, now, 0), [place]);
+    }
+    table.set_deadline(place, Deadline::at(0));
+    assert!(table.tighten_latest(place.segment() as u32, now));
+    assert!(table.segments_that_may_live(now, 0).is_empty());
+}

@@ -25,8 +25,8 @@ impl Table {
         let header = header.with(Field::PAID_MARK, self.paid_mark.into());
         self.write(handle, header, key.bytes, kind, payload, deadline);
         self.len += 1;
-        self.count_deadline(Deadline::NEVER, deadline);
         let place = Place::new(number, bucket, slot, handle);
+        self.count_deadline(place, Deadline::NEVER, deadline);
         self.index(place);
         place
     }
@@ -105,7 +105,7 @@ impl Table {
             *place = self.repoint(*place, handle);
         }
         self.write(place.handle(), header.with(Field::SEEN_DEAD, 0), key, kind, payload, deadline);
-        self.count_deadline(old_deadline, deadline);
+        self.count_deadline(*place, old_deadline, deadline);
         if self.entry(*place).due() < old_due {
             self.index(*place);
         }
@@ -127,7 +127,7 @@ impl Table {
     #[inline(always)]
     fn move_deadline(&mut self, place: Place, header: Header, old: Deadline, deadline: Deadline) {
         self.write_prefix(place.handle(), deadline, header.with(Field::SEEN_DEAD, 0));
-        self.count_deadline(old, deadline);
+        self.count_deadline(place, old, deadline);
         if deadline < old {
             self.index(place);
         } else {
@@ -170,7 +170,7 @@ impl Table {
         let object = self.take_spill(place.handle(), header);
         self.heap.free(place.handle());
         self.len -= 1;
-        self.count_deadline(deadline, Deadline::NEVER);
+        self.count_deadline(place, deadline, Deadline::NEVER);
         object
     }
 
@@ -222,7 +222,8 @@ impl Table {
     }
 
     #[inline(always)]
-    fn count_deadline(&mut self, old: Deadline, new: Deadline) {
+    fn count_deadline(&mut self, place: Place, old: Deadline, new: Deadline) {
+        self.segments[place.segment()].count_deadline(old, new);
         let summand = |deadline: Deadline| deadline.unix_ms().unwrap_or(0) as u128;
         self.with_deadline = self.with_deadline + usize::from(new.is_set()) - usize::from(old.is_set());
         self.deadline_sum = self.deadline_sum + summand(new) - summand(old);

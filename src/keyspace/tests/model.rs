@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -169,8 +170,10 @@ impl Trial {
             }
             8..12 => {
                 let txn = || self.engine.lock(&Claim::exclusive());
-                let drawn = txn().random_key(0);
-                let found = drawn.or_else(|| txn().first_key(0));
+                let drawn = self.rng.bool().then(|| txn().random_key(0)).flatten();
+                let search =
+                    || if let Poll::Ready(key) = txn().any_live_key(0, 1) { Some(key) } else { None };
+                let found = drawn.or_else(|| std::iter::repeat_with(search).flatten().next().flatten());
                 let any_live = self.model.keys().any(|name| name.0 == 0 && self.live(name).is_some());
                 assert_eq!(found.map(|key| self.live(&(0, key)).is_some()), any_live.then_some(true));
                 self.apply_events();

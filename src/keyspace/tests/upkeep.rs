@@ -75,3 +75,20 @@ fn a_shard_that_fills_up_meets_the_policy_as_a_limit_would() {
         assert!((80_000..110_000).contains(&engine.memory.used()), "{policy:?}");
     }
 }
+
+#[test]
+fn a_high_database_has_a_table_only_while_it_holds_keys() {
+    let keyspace = Keyspace::builder().without_threads().databases(16_384).shards(1).build().unwrap();
+    let tables = || keyspace.engine().locks.inspect(0).tables.values().count();
+    let db = |index| keyspace.db(index).unwrap();
+    let last = db(16_383);
+    last.set_with_ttl("k", "v", Duration::from_secs(999)).unwrap();
+    assert_eq!((tables(), keyspace.stats().unwrap().databases[16_383].keys), (1, 1));
+    for (from, to) in [(16_383, 700), (700, 0), (0, 16_383)] {
+        keyspace.engine().lock(&Claim::exclusive()).swap(from, to);
+        assert_eq!((db(from).len(), db(to).contains("k")), (Ok(0), Ok(true)));
+    }
+    last.remove("k").unwrap();
+    keyspace.sweep(Duration::MAX).unwrap();
+    assert_eq!((tables(), keyspace.stats().unwrap().used_bytes), (1, 0), "only the first database's is left");
+}

@@ -70,11 +70,12 @@ pub(in crate::server) fn track(server: &Server, session: &Session, keyed: Keyed)
 /// Whether a request must let go of the locks that it has just taken, and come again.
 #[inline(always)]
 pub(super) fn is_held_back(txn: &mut Txn, request: &Request) -> bool {
-    txn.modes().intersects(Modes::PAUSED | Modes::REPLICA | Modes::OBSERVED) && must_come_again(txn, request)
+    txn.modes().intersects(Modes::PAUSED | Modes::REPLICA | Modes::OBSERVED | Modes::FEEDING)
+        && must_come_again(txn, request)
 }
 
 /// It is a write that was admitted just before a pause began or the server became a replica, or blocked
-/// clients come before it.
+/// clients or the feeding of a hash's dead fields come before it.
 #[inline(never)]
 fn must_come_again(txn: &mut Txn, request: &Request) -> bool {
     let modes = txn.modes();
@@ -85,7 +86,9 @@ fn must_come_again(txn: &mut Txn, request: &Request) -> bool {
     modes.contains(Modes::REPLICA)
         && request.flags().contains(Flags::WRITE)
         && replication::is_read_only(request.worker, modes)
-        || blocking::is_overtaking(txn, request)
+        || modes.contains(Modes::OBSERVED) && blocking::is_overtaking(txn, request)
+        || matches!(request.command.action, Action::Data(_))
+            && request.keyed().feed_ahead(txn, request.session.db, request.command.family)
 }
 
 /// Marks a new transaction as this session's.

@@ -16,6 +16,9 @@ use crate::server::state::Server;
 const PERIOD: Duration = Duration::from_secs(1);
 /// Between turns of eviction, so that requests keep most of the time.
 const EVICTION_REST: Duration = Duration::from_micros(200);
+/// How often the allocator is purged while writes evict. By itself it keeps what was freed for seconds, in which
+/// values of another size can take as much again elsewhere.
+const PURGE_PERIOD: Duration = Duration::from_millis(10);
 
 pub(in crate::server) struct Chores {
     alarm: (Sender<()>, Receiver<()>),
@@ -31,13 +34,19 @@ impl Default for Chores {
 impl Chores {
     /// The thread ends with the server.
     pub(in crate::server) fn start(server: &Arc<Server>) -> io::Result<()> {
+        server.engine.memory.pressure_alarm.get_or_init(|| server.observed.chores.alarm.0.clone());
         let (alarm, server) = (server.observed.chores.alarm.1.clone(), Arc::downgrade(server));
         let body = move || {
             let (mut sampled, mut totals, mut rest) = (Instant::now(), [0; 3], PERIOD);
             let mut trimmer = Trimmer::default();
-            while alarm.recv_timeout(rest) != Err(RecvTimeoutError::Disconnected)
+            while let woken @ (Ok(()) | Err(RecvTimeoutError::Timeout)) = alarm.recv_timeout(rest)
                 && let Some(server) = server.upgrade()
             {
+                if woken.is_ok() && rest != EVICTION_REST {
+                    // The alarm stays full meanwhile, so that ringing it writes nothing.
+                    thread::sleep(PURGE_PERIOD);
+                    mimalloc::collect(true);
+                }
                 if sampled.elapsed() >= PERIOD {
                     totals = update_rates(&server, totals, sampled.elapsed());
                     sampled = Instant::now();

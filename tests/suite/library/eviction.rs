@@ -137,23 +137,47 @@ fn the_room_that_small_removals_make_counts_at_once() {
 }
 
 #[test]
-fn the_free_room_of_many_sizes_counts_against_the_limit() {
+fn many_sizes_in_many_databases_fill_the_limit_with_data() {
     const LIMIT: usize = 40 << 20;
     let (db, _) =
         on_manual_clock(Keyspace::builder().without_threads().shards(32).max_memory(LIMIT, AllKeysLru));
-    for number in 0..80_000 {
-        db.set(number.to_string(), vec![0; (16.0 * 1.055_f64.powi(number % 100)) as usize]).unwrap();
+    let dbs: Vec<Db> = (0..7).map(|index| db.keyspace().db(index).unwrap()).collect();
+    let keys: Vec<String> = (0..70_000).map(|number| number.to_string()).collect();
+    for ((key, db), step) in keys.iter().zip(dbs.iter().cycle()).zip((0..100).cycle()) {
+        db.set(key, vec![0; (16.0 * 1.055_f64.powi(step)) as usize]).unwrap();
     }
-    let stats = db.keyspace().stats().unwrap();
-    let mut stored = 0;
-    db.read_many(&(0..80_000).map(|number| number.to_string()).collect::<Vec<_>>(), |_, value| {
-        stored += value.map_or(0, <[u8]>::len)
-    });
-    assert!(
-        stats.evicted > 0 && stored > LIMIT / 2 && stored + stats.slack_bytes < LIMIT,
-        "{stored} + {}",
-        stats.slack_bytes
-    );
-    db.clear().unwrap();
+    let (stats, mut stored) = (db.keyspace().stats().unwrap(), 0);
+    for db in &dbs {
+        db.read_many(&keys, |_, value| stored += value.map_or(0, <[u8]>::len));
+        db.clear().unwrap();
+    }
+    let slack = stats.slack_bytes;
+    assert!(stats.evicted > 0 && stored > LIMIT * 3 / 5 && stored + slack < LIMIT, "{stored} + {slack}");
     assert_eq!(db.keyspace().stats().unwrap().used_bytes, 0);
+}
+
+#[test]
+fn the_limit_holds_to_a_hundredth_while_many_threads_write() {
+    const LIMIT: usize = 16 << 20;
+    const THREADS: usize = 6;
+    for policy in [AllKeysLru, NoEviction] {
+        let (db, _) =
+            on_manual_clock(Keyspace::builder().without_threads().shards(4).max_memory(LIMIT, policy));
+        let write = |thread| (0..800).for_each(|key| drop(db.set(format!("{thread}:{key}"), [0; 5000])));
+        std::thread::scope(|scope| (0..THREADS).for_each(|thread| drop(scope.spawn(move || write(thread)))));
+        let used = db.keyspace().stats().unwrap().used_bytes;
+        assert!(used.abs_diff(LIMIT) < LIMIT / 100, "{policy:?} uses {used}");
+    }
+}
+
+#[test]
+fn lfu_tells_a_key_that_was_used_a_few_times_from_one_that_was_used_once() {
+    let (db, _) = limited(AllKeysLfu);
+    for (prefix, count, uses) in [("few", 200, 7), ("once", FIT * 2, 1)] {
+        for key in (0..count).map(|number| format!("{prefix}{number}")) {
+            db.set(&key, [0; VALUE_BYTES]).unwrap();
+            (0..uses).for_each(|_| drop(db.get(&key)));
+        }
+    }
+    assert!(survivors(&db, "few", 200) >= 190);
 }

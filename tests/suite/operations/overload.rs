@@ -273,7 +273,9 @@ fn randomkey_lets_others_in_while_it_wades_through_dead_keys() {
     let (server, mut client, _) = loaded(&["--enable-debug-command", "yes"]);
     client.ok("DEBUG SET-ACTIVE-EXPIRE 0");
     client.ok("FLUSHALL");
-    client.run("EVAL 'for i = 1, 5000 do redis.call(\"SET\", i, i, \"PX\", 1) end' 0");
+    // A deadline that is brought forward hides from RANDOMKEY that a part of the table is all dead.
+    let script = "for i = 1, 5000 do redis.call('SET', i, i, 'EX', 999) redis.call('PEXPIRE', i, 1) end";
+    client.call(&["EVAL", script, "0"]);
     client.await_reply("EXISTS 5000", 0);
     client.stream().write_all(b"BLPOP start 0\r\nSET live v\r\n").unwrap();
     let mut seeker = server.client();

@@ -15,10 +15,10 @@ use smallvec::SmallVec;
 use super::listener::Notice;
 use crate::error::Result;
 use crate::keyspace::changes::Scope;
-use crate::keyspace::shard::Ledger;
+use crate::keyspace::shard::{Ledger, Shard};
 use crate::keyspace::table::{Place, Table};
 use crate::keyspace::{
-    DbIndex, Deadline, Edit, Event, EventClass, Expired, Modes, OwnedValue, Payload, Slot, Txn, UnixMs,
+    DbIndex, Deadline, Edit, Event, EventClass, Expired, Key, Modes, OwnedValue, Payload, Slot, Txn, UnixMs,
 };
 use crate::value::hash::DeadField;
 use crate::value::{Collection, Hash, Kind, Object, Stored};
@@ -29,6 +29,15 @@ const FIELDS_PER_LOOKUP: usize = 16;
 pub(in crate::keyspace) const FIELDS_PER_VISIT: usize = 64;
 
 const HEXPIRED: Event = EventClass::ExpiredField.event("hexpired");
+
+/// What a command is about to do to a key.
+#[derive(Clone, Copy)]
+pub(crate) enum Intent {
+    Read,
+    EditFields,
+    /// It may delete, overwrite or move it.
+    Replace,
+}
 
 /// A hash whose fields may be dead, in its locked shard.
 pub(in crate::keyspace) struct Site<'a> {
@@ -86,6 +95,24 @@ impl Scope<'_> {
             return false;
         }
         self.expire_fields(site, |hash| (*budget > 0).then(|| hash.pop_dead(now))?.inspect(|_| *budget -= 1))
+    }
+
+    /// A hash that goes takes all its dead fields to the feed at once, so most are fed before. This feeds some,
+    /// taking their number from `budget`, and returns whether more may be left. The key stays.
+    #[inline(never)]
+    pub(in crate::keyspace) fn feed_fields_ahead(&mut self, mut site: Site, budget: &mut usize) -> bool {
+        let entry = site.table.entry(site.place);
+        let death = entry.deadline().unix_ms().unwrap_or(UnixMs::MAX).min(self.now());
+        if !entry.field_deadline().has_passed(death)
+            || site.hash().stored_len() <= FIELDS_PER_VISIT
+            || !self.feeds(entry.key())
+        {
+            return false;
+        }
+        self.expire_fields(&mut site, |hash| {
+            (*budget > 0 && hash.stored_len() > 1).then(|| hash.pop_dead(death))?.inspect(|_| *budget -= 1)
+        });
+        *budget == 0
     }
 
     /// Unless each must become an entry of the feed, millions of fields go at the price of one key.
@@ -177,6 +204,27 @@ impl Txn<'_> {
     #[inline]
     pub(crate) fn field_time(&self) -> UnixMs {
         self.scope.field_time()
+    }
+
+    /// Comes before a command that can wait. If `intent` could end a hash with many dead fields at `key`, this
+    /// feeds some of them, and returns whether the command should come again once others have had a turn.
+    pub(crate) fn feed_ahead(&mut self, db: DbIndex, key: Key, intent: Intent) -> bool {
+        let (scope, Shard { tables, ledger }) = self.shard(self.engine().shard_of(key.hash));
+        let Some(table) = tables.get_mut(db).filter(|table| table.earliest_bound().has_passed(scope.now()))
+        else {
+            return false;
+        };
+        let Some(place) = table.find(key) else { return false };
+        let entry = table.entry(place);
+        let may_end = |hash: &Hash| match intent {
+            _ if entry.deadline().has_passed(scope.now()) => true,
+            Intent::Read => false,
+            Intent::EditFields => hash.live(scope.now()).is_empty(),
+            Intent::Replace => true,
+        };
+        entry.unpacked_hash().is_some_and(may_end)
+            && !scope.modes.intersects(Modes::HOLDING)
+            && scope.feed_fields_ahead(Site { table, ledger, db, place }, &mut FIELDS_PER_VISIT.clone())
     }
 }
 

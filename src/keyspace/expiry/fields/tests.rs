@@ -155,6 +155,28 @@ fn a_hash_of_dead_fields_goes_whole_unless_it_is_fed() {
 }
 
 #[test]
+fn a_fed_hash_with_many_dead_fields_ends_in_small_transactions() {
+    const FIELDS: usize = 1000;
+    for (key_dies, line) in
+        [(true, None), (true, Some("EXISTS h")), (false, Some("DEL h")), (false, Some("HSET h 1 v"))]
+    {
+        let fixture =
+            Fixture::with_dead_fields(Keyspace::builder().expiry_feed(ExpiryFeed::new("feed")), FIELDS);
+        if key_dies {
+            fixture.replay("HSET h alive v");
+            fixture.replay(&format!("PEXPIREAT h {}", unix_ms(fixture.clock.now())));
+            fixture.clock.advance(MS);
+        }
+        line.map_or_else(|| fixture.sweep(Duration::MAX), |line| drop(fixture.run(line)));
+        assert_eq!(fixture.run("XLEN feed"), Response::Integer((FIELDS + usize::from(key_dies)) as i64));
+        // Each transaction logs its removals and then its entries.
+        let log = fixture.take_log();
+        let longest = log.split(|line| !line.starts_with("XADD")).map(<[_]>::len).max();
+        assert!(longest <= Some(FIELDS / 3), "{line:?} fed {longest:?} at once");
+    }
+}
+
+#[test]
 fn the_listener_hears_of_each_dead_field_once_however_its_hash_goes() {
     for has_live_field in [false, true] {
         for line in [

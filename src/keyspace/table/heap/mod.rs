@@ -1,13 +1,17 @@
 //! The pages that a table's entries live on, in size classes.
 //!
 //! The table owns its pages, so sweepers on different shards free memory without meeting in an allocator,
-//! and dropping a table frees whole pages.
+//! and dropping a table frees whole pages. A class with few entries gets small pages, down to one slot each,
+//! or shards x databases x classes part-filled pages would outweigh the data.
 //!
 //! Invariant: a page is listed in its class's `open` exactly while it has a free slot, except while it is
 //! being evacuated.
 
+mod renew;
+
 use super::entry::Spill;
-use crate::raw::{Lines, PAGE_BYTES, Page, prefetch, prefetch_bytes};
+use crate::raw::{Lines, PAGE_BYTES, SLAB_SIZES, Slab, prefetch, prefetch_bytes};
+use renew::Renewal;
 
 const ALIGN: usize = 8;
 const OFFSET_BITS: u32 = (PAGE_BYTES / ALIGN).ilog2();
@@ -77,8 +81,16 @@ impl Class {
         usize::from(SIZES[usize::from(self.0 / 2)])
     }
 
-    fn slots_per_page(self) -> usize {
-        PAGE_BYTES / self.slot_bytes()
+    /// The size of the next page for a class that has `live` entries: a small part of them, closely filled.
+    fn page_bytes(self, live: usize) -> usize {
+        const WHOLE_PAGES_FROM_BYTES: usize = 3 * PAGE_BYTES;
+        let slot = self.slot_bytes();
+        if live * slot >= WHOLE_PAGES_FROM_BYTES {
+            return PAGE_BYTES;
+        }
+        let fitting = &SLAB_SIZES[SLAB_SIZES.partition_point(|&bytes| bytes < slot)..];
+        let modest = fitting.iter().take_while(|&&bytes| bytes <= live * slot / 8);
+        *modest.max_by_key(|&&bytes| bytes / slot * PAGE_BYTES / bytes).unwrap_or(&fitting[0])
     }
 }
 
@@ -96,21 +108,32 @@ struct PageState {
 #[derive(Default)]
 struct ClassState {
     open: Vec<u32>,
-    pages: usize,
+    slots: usize,
     live: usize,
+}
+
+impl PageState {
+    /// The end of the page that no slot fits in, and its bookkeeping.
+    fn overhead_bytes(&self, page_bytes: usize) -> usize {
+        let unused_end = page_bytes - usize::from(self.capacity) * self.class.slot_bytes();
+        unused_end + size_of::<PageState>() + size_of::<Slab>()
+    }
 }
 
 #[derive(Default)]
 #[repr(C)]
 pub(super) struct Heap {
     /// Apart from `states`, so that a lookup reads as little as can be.
-    pages: Vec<Option<Page>>,
+    pages: Vec<Option<Slab>>,
     live_bytes: usize,
     states: Vec<PageState>,
     vacant: Vec<u32>,
     classes: Vec<ClassState>,
-    /// Those that have a page.
-    pub(super) classes_in_use: usize,
+    page_bytes: usize,
+    /// The part of that which is the global allocator's.
+    small_page_bytes: usize,
+    page_overhead_bytes: usize,
+    renewal: Renewal,
 }
 
 impl Heap {
@@ -121,18 +144,25 @@ impl Heap {
     }
 
     pub(super) fn page_bytes(&self) -> usize {
-        (self.pages.len() - self.vacant.len()) * PAGE_BYTES
+        self.page_bytes
+    }
+
+    /// What it takes beyond its slots and spills. An allocator's pages are about seven eighths full while
+    /// blocks come and go.
+    pub(super) fn overhead_bytes(&self, spill_bytes: usize) -> usize {
+        let in_allocator = (spill_bytes + self.small_page_bytes) / 8;
+        in_allocator + self.page_overhead_bytes + self.classes.len() * size_of::<ClassState>()
     }
 
     /// From the slot's start to the end of its page.
     #[inline(always)]
     pub(super) fn slot(&self, handle: Handle) -> &[u8] {
-        &self.pages[handle.page()].as_deref().expect("handles name live pages").0[handle.offset()..]
+        &self.pages[handle.page()].as_deref().expect("handles name live pages")[handle.offset()..]
     }
 
     #[inline(always)]
     pub(super) fn slot_mut(&mut self, handle: Handle) -> &mut [u8] {
-        &mut self.pages[handle.page()].as_deref_mut().expect("handles name live pages").0[handle.offset()..]
+        &mut self.pages[handle.page()].as_deref_mut().expect("handles name live pages")[handle.offset()..]
     }
 
     /// Prefetches the lines that hold the slot's first `bytes`.
@@ -237,8 +267,9 @@ impl Heap {
         state.live -= 1;
         class_state.live -= 1;
         self.live_bytes -= state.class.slot_bytes();
-        // The last open page stays, or setting and deleting one key would go to the pool each time.
-        if state.live == 0 && class_state.open.len() > 1 {
+        // The last open page stays, or setting and deleting one key would go to the pool each time. One
+        // with a single slot is no dearer to replace than any small allocation.
+        if state.live == 0 && (class_state.open.len() > 1 || state.capacity == 1) {
             self.close(page);
             self.remove_page(page);
         }
@@ -246,7 +277,11 @@ impl Heap {
 
     #[cold]
     fn add_page(&mut self, class: Class) -> usize {
-        let capacity = class.slots_per_page();
+        let classes = self.classes.len().max(usize::from(class.0) + 1);
+        self.classes.resize_with(classes, ClassState::default);
+        let class_state = &mut self.classes[usize::from(class.0)];
+        let bytes = class.page_bytes(class_state.live);
+        let capacity = bytes / class.slot_bytes();
         let spills = (0..capacity * usize::from(class.0 % 2)).map(|_| None).collect();
         let state = PageState {
             class,
@@ -257,6 +292,9 @@ impl Heap {
             position_in_open: 0,
             spills,
         };
+        self.page_bytes += bytes;
+        self.small_page_bytes += bytes % PAGE_BYTES;
+        self.page_overhead_bytes += state.overhead_bytes(bytes);
         let page = self.vacant.pop().map_or(self.pages.len(), |page| page as usize);
         if page == self.pages.len() {
             assert!(page < 1 << (32 - OFFSET_BITS), "a shard holds at most 32 GiB of one database's entries");
@@ -265,12 +303,9 @@ impl Heap {
         } else {
             self.states[page] = state;
         }
-        self.pages[page] = Some(Page::new());
-        let classes = self.classes.len().max(usize::from(class.0) + 1);
-        self.classes.resize_with(classes, ClassState::default);
-        self.classes[usize::from(class.0)].open.push(page as u32);
-        self.classes[usize::from(class.0)].pages += 1;
-        self.classes_in_use += usize::from(self.classes[usize::from(class.0)].pages == 1);
+        self.pages[page] = Some(Slab::new(bytes));
+        class_state.open.push(page as u32);
+        class_state.slots += capacity;
         page
     }
 
@@ -284,32 +319,33 @@ impl Heap {
         }
     }
 
+    /// Its entries must have been counted out.
     fn remove_page(&mut self, page: usize) {
-        let state = &mut self.states[page];
-        let class_state = &mut self.classes[usize::from(state.class.0)];
-        class_state.pages -= 1;
-        self.classes_in_use -= usize::from(class_state.pages == 0);
-        class_state.live -= usize::from(state.live);
-        self.live_bytes -= usize::from(state.live) * state.class.slot_bytes();
+        let (state, bytes) = (&mut self.states[page], self.pages[page].take().map_or(0, |page| page.len()));
+        self.classes[usize::from(state.class.0)].slots -= usize::from(state.capacity);
+        self.page_bytes -= bytes;
+        self.small_page_bytes -= bytes % PAGE_BYTES;
+        self.page_overhead_bytes -= state.overhead_bytes(bytes);
         state.spills = Box::default();
-        self.pages[page] = None;
         self.vacant.push(page as u32);
     }
 
-    /// A page whose entries fit on the other pages of a class that has too much free room.
+    /// A thinly filled page of a class that has more free room than its next page would bring.
     fn sparse_page(&self) -> Option<usize> {
         const CANDIDATES: usize = 8;
         const TOLERATED_SLACK: usize = 24;
         let (_, state) = self.classes.iter().enumerate().find(|(class, state)| {
-            let per_page = Class(*class as u8).slots_per_page();
-            state.pages * per_page - state.live >= per_page + state.live / TOLERATED_SLACK
+            let (class, excess) = (Class(*class as u8), state.slots - state.live);
+            let excess = excess.saturating_sub(state.live / TOLERATED_SLACK);
+            // Reckoned for a larger class, so that one near a border does not swing between two sizes of page.
+            excess > 1
+                && excess * class.slot_bytes()
+                    > class.page_bytes(state.live).max(class.page_bytes(2 * state.live))
         })?;
-        state
-            .open
-            .iter()
-            .take(CANDIDATES)
-            .map(|&page| page as usize)
-            .min_by_key(|&page| self.states[page].live)
+        let fullness = |&page: &usize| {
+            usize::from(self.states[page].live) * PAGE_BYTES / usize::from(self.states[page].capacity)
+        };
+        state.open.iter().take(CANDIDATES).map(|&page| page as usize).min_by_key(fullness)
     }
 
     /// Empties and frees one sparse page, if there is one. `moved` gets each entry's old and new handle.
@@ -323,6 +359,8 @@ impl Heap {
             let from = Handle::new(page, offset);
             if self.slot(from)[8..16] != FREE_MARK {
                 copy[..size].copy_from_slice(&self.slot(from)[..size]);
+                self.classes[usize::from(class.0)].live -= 1;
+                self.live_bytes -= size;
                 let to = self.allocate(class);
                 self.slot_mut(to)[..size].copy_from_slice(&copy[..size]);
                 moved(self, from, to);
