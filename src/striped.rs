@@ -13,6 +13,12 @@ thread_local! {
     static THREAD_NUMBER: usize = THREADS_SEEN.fetch_add(1, Relaxed);
 }
 
+/// A number of this thread's own. They count up from zero.
+#[inline]
+pub(crate) fn thread_number() -> usize {
+    THREAD_NUMBER.with(|number| *number)
+}
+
 /// A power of two of stripes.
 pub(crate) struct Striped<T>(Box<[CachePadded<T>]>);
 
@@ -27,7 +33,7 @@ impl<T: Default> Default for Striped<T> {
 impl<T> Striped<T> {
     #[inline]
     pub(crate) fn own(&self) -> &T {
-        &self.0[THREAD_NUMBER.with(|number| *number) & (self.0.len() - 1)]
+        &self.0[thread_number() & (self.0.len() - 1)]
     }
 
     pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = &T> {

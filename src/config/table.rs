@@ -35,7 +35,7 @@ settings! {
         tcp_keepalive: u64 = "300", COUNT, Live;
     }
     "Keyspace and expiry" {
-        /// Logical databases. Memory and sweeps are spent on all up to the highest in use.
+        /// Logical databases.
         databases: usize = "16", Integer(1, 16384), AtStart;
         /// Independently locked parts of the keyspace; `auto` follows the cores.
         shards: Option<usize> = "auto", AutoOrUpTo(4096), AtStart;

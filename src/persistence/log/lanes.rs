@@ -3,9 +3,8 @@
 //! A lane's lock is its thread's alone but for one visit by each merge. Only a lane's first commit in a round
 //! writes anything shared, to put the lane on the round's roll.
 
-use std::cell::Cell;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
@@ -59,15 +58,7 @@ pub(super) struct Commit {
 
 #[inline]
 fn own_lane() -> usize {
-    static THREADS: AtomicUsize = AtomicUsize::new(0);
-    thread_local! {
-        static OWN: Cell<Option<usize>> = const { Cell::new(None) };
-    }
-    OWN.get().unwrap_or_else(|| {
-        let lane = THREADS.fetch_add(1, Relaxed) % LANES;
-        OWN.set(Some(lane));
-        lane
-    })
+    crate::striped::thread_number() % LANES
 }
 
 impl Lane {
