@@ -2,16 +2,17 @@
 //!
 //! An error reply is an `Err`, so a refused request is never counted as a served one.
 
-use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::io::{BufRead, BufReader, ErrorKind, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::wire::{self, Head};
+
 /// How long a server may stay silent before the measurement is given up.
 const PATIENCE: Duration = Duration::from_secs(60);
-const MAX_LINE_BYTES: u64 = 64 * 1024;
 const MAX_NESTING: usize = 16;
 const READ_BUFFER_BYTES: usize = 64 * 1024;
 
@@ -25,19 +26,24 @@ pub struct Batch {
 impl Batch {
     /// Appends one request.
     pub fn command(&mut self, words: &[impl AsRef<[u8]>]) {
-        self.header(b'*', words.len());
-        for word in words {
-            self.header(b'$', word.as_ref().len());
-            self.bytes.extend_from_slice(word.as_ref());
-            self.bytes.extend_from_slice(b"\r\n");
-        }
+        wire::encode(words, &mut self.bytes);
         self.requests += 1;
     }
 
-    fn header(&mut self, kind: u8, count: usize) {
-        self.bytes.push(kind);
-        self.bytes.extend_from_slice(itoa::Buffer::new().format(count).as_bytes());
-        self.bytes.extend_from_slice(b"\r\n");
+    /// The words of each request.
+    pub fn commands(&self) -> Result<Vec<Vec<&[u8]>>> {
+        let (mut input, mut line) = (self.bytes.as_slice(), Vec::new());
+        let mut commands: Vec<Vec<_>> = Vec::with_capacity(self.requests);
+        while !input.is_empty() {
+            match (wire::head(&mut input, &mut line)?.1, commands.last_mut()) {
+                (Head::Bytes(length), Some(words)) => {
+                    words.push(&input[..length as usize]);
+                    wire::pieces(&mut input, length, |_| ())?;
+                }
+                _ => commands.push(Vec::new()),
+            }
+        }
+        Ok(commands)
     }
 }
 
@@ -164,47 +170,23 @@ impl Connection {
     }
 }
 
-/// The first line of a reply.
-enum Head {
-    Nil,
-    Status,
-    Integer(i64),
-    Bulk(u64),
-    List(u64),
-}
-
-/// Decodes replies. Memory follows the bytes that arrive, never a length that is merely announced.
 struct Replies<R> {
     input: R,
     line: Vec<u8>,
 }
 
 impl<R: BufRead> Replies<R> {
-    fn head(&mut self) -> Result<Head> {
-        self.line.clear();
-        let mut bounded = self.input.by_ref().take(MAX_LINE_BYTES);
-        let length = bounded.read_until(b'\n', &mut self.line).context("no reply from the server")?;
-        ensure!(length > 0, "the server closed the connection");
-        let number = |digits| str::from_utf8(digits).ok()?.parse::<i64>().ok();
-        let head = match self.line.as_slice() {
-            [b'+', .., b'\r', b'\n'] => Some(Head::Status),
-            b"$-1\r\n" | b"*-1\r\n" => Some(Head::Nil),
-            [b'-', message @ .., b'\r', b'\n'] => {
+    #[inline]
+    fn head(&mut self) -> Result<Head<'_>> {
+        match wire::head(&mut self.input, &mut self.line).context("no reply from the server")? {
+            (b'-', Head::Line(message)) => {
                 bail!(
                     "the server answered: {}",
                     String::from_utf8_lossy(message).replace(char::is_control, " ")
                 )
             }
-            [b':', digits @ .., b'\r', b'\n'] => number(digits).map(Head::Integer),
-            [b'$', digits @ .., b'\r', b'\n'] => {
-                number(digits).and_then(|n| n.try_into().ok()).map(Head::Bulk)
-            }
-            [b'*', digits @ .., b'\r', b'\n'] => {
-                number(digits).and_then(|n| n.try_into().ok()).map(Head::List)
-            }
-            _ => None,
-        };
-        head.context("the server does not speak RESP")
+            (_, head) => Ok(head),
+        }
     }
 
     fn skip(&mut self) -> Result<bool> {
@@ -212,40 +194,23 @@ impl<R: BufRead> Replies<R> {
         while left > 0 {
             left -= 1;
             let head = self.head()?;
-            found |= matches!(head, Head::Status | Head::Bulk(_) | Head::Integer(1..));
+            found |= matches!(head, Head::Line(_) | Head::Bytes(_) | Head::Integer(1..));
             match head {
-                Head::Bulk(length) => self.discard(length + 2)?,
-                Head::List(items) => left = left.saturating_add(items),
-                Head::Nil | Head::Status | Head::Integer(_) => {}
+                Head::Bytes(length) => wire::pieces(&mut self.input, length, |_| ())?,
+                Head::Items(items) => left = left.saturating_add(items),
+                Head::Nil | Head::Line(_) | Head::Integer(_) => {}
             }
         }
         Ok(found)
-    }
-
-    fn discard(&mut self, mut bytes: u64) -> io::Result<()> {
-        while bytes > 0 {
-            let available = (self.input.fill_buf()?.len() as u64).min(bytes);
-            if available == 0 {
-                return Err(ErrorKind::UnexpectedEof.into());
-            }
-            self.input.consume(available as usize);
-            bytes -= available;
-        }
-        Ok(())
     }
 
     fn read(&mut self, nesting_left: usize) -> Result<Reply> {
         Ok(match self.head()? {
             Head::Nil => Reply::Nil,
             Head::Integer(number) => Reply::Integer(number),
-            Head::Status => Reply::Text(self.line[1..self.line.len() - 2].to_vec()),
-            Head::Bulk(length) => {
-                let mut text = Vec::new();
-                self.input.by_ref().take(length).read_to_end(&mut text)?;
-                self.discard(2)?;
-                Reply::Text(text)
-            }
-            Head::List(items) => {
+            Head::Line(text) => Reply::Text(text.to_vec()),
+            Head::Bytes(length) => Reply::Text(wire::bytes(&mut self.input, length)?),
+            Head::Items(items) => {
                 ensure!(nesting_left > 0, "the server's reply is nested more than {MAX_NESTING} deep");
                 Reply::List((0..items).map(|_| self.read(nesting_left - 1)).collect::<Result<_>>()?)
             }
@@ -285,9 +250,19 @@ mod tests {
     }
 
     #[test]
+    fn a_batch_gives_back_its_words() {
+        let commands = [vec![b"SET".as_slice(), b"*1\r\n", b""], vec![b"PING"]];
+        let mut batch = Batch::default();
+        commands.iter().for_each(|words| batch.command(words));
+        assert_eq!(batch.commands().unwrap(), commands);
+    }
+
+    #[test]
     fn a_refusal_or_a_broken_reply_is_an_error() {
         let huge = [b"$9223372036854775807\r\nab".as_slice(), b"*9223372036854775807\r\n"];
-        for bytes in [b"-OOM no\r\n".as_slice(), b"HTTP/1.1 400\r\n", b"$-2\r\n", b""].into_iter().chain(huge)
+        for bytes in [b"-OOM no\r\n".as_slice(), b"HTTP/1.1 400\r\n", b"$-2\r\n", b"$1\r\nab\r\n", b""]
+            .into_iter()
+            .chain(huge)
         {
             assert!(replies(bytes).skip().is_err());
             assert!(replies(bytes).read(MAX_NESTING).is_err());

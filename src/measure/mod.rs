@@ -4,7 +4,7 @@
 //! or over the wire, while the `ledger` knows which keys should be alive; whatever else the store holds is
 //! dead.
 //!
-//! Public only so that the benchmarks can use it; it is not part of the library's stable interface.
+//! Public only so that the benchmarks and tests can use it; it is not part of the library's stable interface.
 
 pub mod bench;
 pub mod client;
@@ -18,4 +18,5 @@ mod report;
 mod run;
 pub mod timing;
 pub mod usage;
+pub mod wire;
 mod workload;

@@ -3,6 +3,8 @@
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::net::{Ipv4Addr, TcpStream};
 
+use ebbtide::measure::wire::encode;
+
 use super::{PATIENCE, Reply, eventually};
 
 /// Splits a command line at spaces. Single quotes keep a word together, and `''` is the empty word.
@@ -18,15 +20,6 @@ pub fn words(line: &str) -> Vec<&str> {
         rest = after.trim_start();
     }
     words
-}
-
-pub fn encode(args: &[impl AsRef<[u8]>], request: &mut Vec<u8>) {
-    request.extend(format!("*{}\r\n", args.len()).bytes());
-    for arg in args {
-        request.extend(format!("${}\r\n", arg.as_ref().len()).bytes());
-        request.extend(arg.as_ref());
-        request.extend(b"\r\n");
-    }
 }
 
 pub struct Client(BufReader<TcpStream>);

@@ -9,7 +9,8 @@ use std::time::{Duration, Instant, SystemTime};
 
 use tempfile::TempDir;
 
-pub use client::{Client, encode, words};
+pub use client::{Client, words};
+pub use ebbtide::measure::wire::encode;
 pub use reply::Reply;
 pub use server::{Helper, Port, Program, Server, peer_path, peer_program};
 

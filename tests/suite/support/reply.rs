@@ -1,7 +1,9 @@
 //! A decoded reply, and the ways in which tests look into one.
 
 use std::fmt;
-use std::io::{self, BufRead, ErrorKind};
+use std::io::{self, BufRead};
+
+use ebbtide::measure::wire::{self, Head};
 
 /// `==` tells every wire type apart; [`Reply::is`] compares content only.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,27 +32,32 @@ pub enum Reply {
 impl Reply {
     pub fn read(input: &mut impl BufRead) -> io::Result<Self> {
         let mut line = Vec::new();
-        input.read_until(b'\n', &mut line)?;
-        let [kind, body @ .., b'\r', b'\n'] = &line[..] else { return Err(ErrorKind::UnexpectedEof.into()) };
-        let body = String::from_utf8_lossy(body).into_owned();
-        let number = || body.parse::<i64>().map_err(io::Error::other);
-        Ok(match kind {
-            b'_' => Self::Nil,
-            b'$' if body == "-1" => Self::Nil,
-            b'*' if body == "-1" => Self::NilArray,
-            b'+' => Self::Simple(body),
-            b'-' => Self::Error(body),
-            b':' => Self::Int(number()?),
-            b'#' => Self::Bool(body == "t"),
-            b',' => Self::Double(body),
-            b'(' => Self::BigNumber(body),
-            b'$' => Self::Bulk(read_bulk(input, number()?)?),
-            b'=' => Self::Verbatim(read_bulk(input, number()?)?.split_off("txt:".len())),
-            b'*' => Self::Array(read_items(input, number()?)?),
-            b'~' => Self::Set(read_items(input, number()?)?),
-            b'%' => Self::Map(read_items(input, 2 * number()?)?),
-            b'>' => Self::Push(read_items(input, number()?)?),
-            _ => return Err(io::Error::other(format!("not RESP: {}", line.escape_ascii()))),
+        let (kind, head) = wire::head(input, &mut line)?;
+        Ok(match head {
+            Head::Nil if kind == b'*' => Self::NilArray,
+            Head::Nil => Self::Nil,
+            Head::Integer(number) => Self::Int(number),
+            Head::Line(text) => {
+                let text = String::from_utf8_lossy(text).into_owned();
+                match kind {
+                    b'+' => Self::Simple(text),
+                    b'-' => Self::Error(text),
+                    b'#' => Self::Bool(text == "t"),
+                    b',' => Self::Double(text),
+                    _ => Self::BigNumber(text),
+                }
+            }
+            Head::Bytes(length) if kind == b'$' => Self::Bulk(wire::bytes(input, length)?),
+            Head::Bytes(length) => Self::Verbatim(wire::bytes(input, length)?.split_off("txt:".len())),
+            Head::Items(count) => {
+                let items = (0..count).map(|_| Self::read(input)).collect::<io::Result<_>>()?;
+                match kind {
+                    b'*' => Self::Array(items),
+                    b'~' => Self::Set(items),
+                    b'%' => Self::Map(items),
+                    _ => Self::Push(items),
+                }
+            }
         })
     }
 
@@ -131,17 +138,6 @@ impl Reply {
         let Some([_, value]) = pair else { panic!("{self:?} has no {name}") };
         value
     }
-}
-
-fn read_bulk(input: &mut impl BufRead, length: i64) -> io::Result<Vec<u8>> {
-    let mut bytes = vec![0; length as usize + 2];
-    input.read_exact(&mut bytes)?;
-    assert_eq!(bytes.split_off(length as usize), b"\r\n", "a bulk string has the wrong length");
-    Ok(bytes)
-}
-
-fn read_items(input: &mut impl BufRead, count: i64) -> io::Result<Vec<Reply>> {
-    (0..count).map(|_| Reply::read(input)).collect()
 }
 
 impl fmt::Debug for Reply {
