@@ -18,6 +18,9 @@ pub const FAMILIES: &[Family] = &[
     Family { name: "hyperloglog", add: "PFADD $k $m", hashed: false, commands: HYPERLOGLOG },
 ];
 
+pub const GET: Command = command("GET", "GET $k");
+pub const SET_EX: Command = command("SET EX", SET);
+
 const SET: &str = "SET $k $v EX 3600";
 const HSET: &str = "HSET $k $m $v";
 const RPUSH: &str = "RPUSH $k $v";
@@ -26,13 +29,13 @@ const ZADD: &str = "ZADD $k $n $m";
 const NEW_GROUP: &str = "XGROUP DESTROY $k workers; XGROUP CREATE $k workers 0";
 
 const STRING: &[Command] = &[
-    command("GET", "GET $k"),
+    GET,
     command("GET missing", "GET no$k").replies(Blank),
     command("MGET of 4", "MGET $k $o $o $o"),
     command("GETRANGE", "GETRANGE $k 0 7"),
     command("STRLEN", "STRLEN $k"),
     command("GETEX", "GETEX $k EX 3600"),
-    command("SET EX", SET),
+    SET_EX,
     command("SETEX", "SETEX $k 3600 $v"),
     command("SET NX PX new", "SET new$k $v NX PX 3600000").after("DEL new$k"),
     command("SETNX new", "SETNX new$k $v").after("DEL new$k"),

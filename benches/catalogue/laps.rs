@@ -3,6 +3,7 @@
 //! A lap of a command that adds or removes touches distinct members, a tenth of them at most, and is undone
 //! before the next. So the data does not depend on how many requests a subject gets through.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -16,6 +17,9 @@ use super::{Command, Replies, Shape, Slot};
 const MAX_LAP_REQUESTS: u64 = 250_000;
 /// The share of replies that may differ from what a command expects. One rank in ten is zero, for example.
 const STRAY_SHARE: f64 = 0.15;
+
+/// The slots drawn so far. It numbers them and seeds each run, or one would warm the cache for the next.
+static DRAWN: AtomicU64 = AtomicU64::new(0);
 
 /// What a command is timed on.
 pub trait Subject {
@@ -108,7 +112,6 @@ struct Draw {
     /// `None` for distinct members.
     picker: Option<KeyPicker>,
     random: Random,
-    serial: u64,
 }
 
 impl Draw {
@@ -116,9 +119,7 @@ impl Draw {
         let Laps { command, shape, popularity, .. } = *laps;
         let undone = !(command.before.is_empty() && command.after.is_empty());
         let picker = (!undone).then(|| KeyPicker::new(shape.keys, popularity)).transpose()?;
-        // Each command has its own keys, or one run would warm the processor's cache for the next.
-        let seed = command.name.bytes().chain(command.timed.bytes()).map(u64::from).sum::<u64>();
-        Ok(Self { shape, picker, random: Random::seed_from_u64(seed), serial: 0 })
+        Ok(Self { shape, picker, random: Random::seed_from_u64(DRAWN.load(Ordering::Relaxed)) })
     }
 
     fn slots(&mut self, count: u64) -> Vec<Slot> {
@@ -130,8 +131,7 @@ impl Draw {
             let (all, count) = (shape.slot_count(), count.min(shape.slot_count() / 10));
             index::sample(random, all as usize, count as usize).iter().map(|index| index as u64).collect()
         };
-        let serials = self.serial..;
-        self.serial += count;
+        let serials = DRAWN.fetch_add(count, Ordering::Relaxed)..;
         indexes.into_iter().zip(serials).map(|(index, serial)| shape.slot(index, serial)).collect()
     }
 }

@@ -7,10 +7,12 @@
 mod families;
 pub mod laps;
 
+use anyhow::Result;
 use ebbtide::measure::keys;
 use ebbtide::measure::load::Template;
 
-pub use families::FAMILIES;
+pub use families::{FAMILIES, GET, SET_EX};
+use laps::Subject;
 
 /// The template of a key.
 pub const KEY: &str = "key:############";
@@ -29,9 +31,9 @@ pub const SIZES: [u64; 3] = [10, 1000, 1_000_000];
 pub struct Family {
     pub name: &'static str,
     /// Adds one member to a collection, or sets a string.
-    pub add: &'static str,
+    add: &'static str,
     /// Its members are in hash tables, so adding them again changes nothing.
-    pub hashed: bool,
+    hashed: bool,
     /// Those that change the data for good come last.
     pub commands: &'static [Command<'static>],
 }
@@ -47,6 +49,16 @@ impl Family {
             return (members == SIZES[0]).then_some(strings);
         }
         Some(Shape { keys: strings.keys.div_ceil(2 * members), members, ..strings })
+    }
+
+    pub fn load(&self, shape: Shape, subject: &mut impl Subject) -> Result<()> {
+        let add = shape.template(self.add);
+        subject.untimed(&add, shape.slots())?;
+        if self.hashed {
+            // Adding some again makes the peers finish rehashing, which would otherwise slow their first rows.
+            subject.untimed(&add, shape.slots().step_by(3))?;
+        }
+        Ok(())
     }
 
     pub fn commands_on(&self, shape: Shape) -> impl Iterator<Item = &Command<'static>> {
@@ -131,7 +143,7 @@ impl Shape {
         Self { keys: self.keys.min((Self::MAX_DATA_BYTES / value_bytes) as u64), value_bytes, ..self }
     }
 
-    pub fn template(self, text: &str) -> Template {
+    fn template(self, text: &str) -> Template {
         // The leading 1 keeps a padded number an integer in the servers' eyes.
         let width = self.members.to_string().len();
         let ten: Vec<_> = (0..10).map(|member| format!("member:1{member:0width$}")).collect();
@@ -151,12 +163,12 @@ impl Shape {
         )
     }
 
-    pub fn slot_count(self) -> u64 {
+    fn slot_count(self) -> u64 {
         self.keys * self.members
     }
 
     /// Every member of every key, in order.
-    pub fn slots(self) -> impl Iterator<Item = Slot> {
+    fn slots(self) -> impl Iterator<Item = Slot> {
         (0..self.slot_count()).map(move |index| self.slot(index, index))
     }
 
@@ -168,8 +180,8 @@ impl Shape {
 /// What one request is about.
 #[derive(Clone, Copy)]
 pub struct Slot {
-    pub key: u64,
-    pub member: u64,
+    key: u64,
+    member: u64,
     serial: u64,
     keys: u64,
 }

@@ -1,16 +1,20 @@
-//! The library beside moka, dashmap, papaya and quick_cache, and two sweepers beside one.
+//! The library beside moka, dashmap, papaya and quick_cache, two sweepers beside one, and every command family.
 //!
-//! `cargo bench --bench library` takes about two minutes and ends with the ratios and their targets. A filter makes
-//! it quick: `cargo bench --bench library -- 'get/2000000keys/1threads'`, or `-- sweep`.
+//! `cargo bench --bench library` takes about four minutes. A filter makes it quicker: `-- families`, `-- sweep`
+//! or `-- get/2000000keys/1threads`.
 
+#[path = "../catalogue/mod.rs"]
+mod catalogue;
+mod families;
 mod stores;
 mod summary;
+mod typed;
 
 use std::cell::LazyCell;
 use std::hint::black_box;
 use std::sync::Barrier;
 use std::time::{Duration, Instant};
-use std::{fmt, thread};
+use std::{env, fmt, thread};
 
 use criterion::{Criterion, SamplingMode, Throughput};
 use ebbtide::measure::keys::write_digits;
@@ -174,7 +178,7 @@ fn sweepers(criterion: &mut Criterion, summary: &mut Summary) {
     }
 }
 
-fn main() {
+fn main() -> anyhow::Result<()> {
     let mut criterion = Criterion::default()
         .sample_size(SAMPLES)
         .warm_up_time(Duration::from_millis(200))
@@ -190,4 +194,11 @@ fn main() {
     }
     sweepers(&mut criterion, &mut summary);
     summary.print();
+    // `cargo test` does not pass `--bench`, and gets no timed runs.
+    let arguments: Vec<_> = env::args().skip(1).collect();
+    if arguments == ["--bench"] || arguments.iter().any(|argument| argument == "families") {
+        families::by_collection_size()?;
+        families::by_value_size()?;
+    }
+    Ok(())
 }

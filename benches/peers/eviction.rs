@@ -7,10 +7,9 @@ use ebbtide::measure::load::Template;
 use ebbtide::measure::timing::Schedule;
 use rand::RngExt;
 
-use crate::catalogue::{KEY, Shape};
+use crate::catalogue::{KEY, SET_EX, Shape};
 use crate::figure::{Figure, Target, percent};
 use crate::server::{Program, Rig, Server};
-use crate::timed::SET_EX;
 use crate::traffic::{KEY_BYTES, bulk, for_each_key, random};
 
 /// The peers' means of giving fragmented memory back, which is off by default.

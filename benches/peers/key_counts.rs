@@ -1,26 +1,24 @@
 //! What more keys do to the cost of a request, and to the longest wait of a reader.
-//!
-//! The reader shares its core with the client that loads, so a millisecond or two of its wait is not the server's.
 
-use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use ebbtide::measure::client::Connection;
+use ebbtide::measure::client::{Batch, Connection};
 use ebbtide::measure::load::Template;
 use ebbtide::measure::timing::{Durations, load_ahead, sleep_until};
 
-use crate::catalogue::{KEY, Shape};
+use crate::catalogue::{GET, KEY, SET_EX, Shape};
 use crate::expiry::DEADLINE;
 use crate::figure::{Figure, Target};
 use crate::server::{Rig, Server};
-use crate::timed::{GET, Row, SET_EX};
+use crate::timed::Row;
 use crate::traffic::{bulk, for_each_key, read_until};
 
 /// The smallest key count, and the keys that the reader asks for.
 const FEW: u64 = 1000;
 /// The peers can take minutes over a sweep, in pauses that are all alike.
 const SWEEP_LIMIT: Duration = Duration::from_secs(5);
+const WRITES_PER_READ: usize = 256;
 const AFTER_FLUSH: Duration = Duration::from_secs(2);
 
 fn abbreviated(count: u64) -> String {
@@ -31,13 +29,20 @@ fn read(server: &Server, done: impl FnMut(&mut Connection) -> Result<bool>) -> R
     read_until(&mut server.connect()?, 0..FEW, done)
 }
 
+/// One thread writes and reads by turns. A second, on the client's one core, would add waits of its own.
 fn growing(rig: &Rig, server: &Server, keys: u64) -> Result<Durations> {
-    let set = rig.set_ex();
-    thread::scope(|scope| {
-        let loader = scope.spawn(|| for_each_key(server, 0..keys, &set));
-        let latencies = read(server, |_| Ok(loader.is_finished()));
-        loader.join().expect("the loader does not panic").and(latencies)
-    })
+    let (set, get) = (Template::new(&rig.set_ex()), Template::new(&format!("GET {KEY}")));
+    let (mut connection, mut batch, mut latencies) =
+        (server.connect()?, Batch::default(), Durations::default());
+    for first in (0..keys).step_by(WRITES_PER_READ) {
+        (first..keys).take(WRITES_PER_READ).for_each(|key| set.stamp(&mut batch, || key, 0));
+        get.stamp(&mut batch, || first / 2, 0);
+        let start = Instant::now();
+        connection.send(&mut batch)?;
+        connection.drain()?;
+        latencies.record(start.elapsed());
+    }
+    Ok(latencies)
 }
 
 /// A quarter of the keys die at once.

@@ -92,7 +92,7 @@ struct Options {
     #[arg(long, default_value_t = 32, value_parser = value_parser!(u32).range(1..=1 << 26))]
     value_bytes: u32,
     /// Milliseconds of server CPU in a timed run; more in tables of few rows
-    #[arg(long, default_value_t = 200, value_parser = value_parser!(u64).range(1..=600_000))]
+    #[arg(long, default_value_t = 150, value_parser = value_parser!(u64).range(1..=600_000))]
     cpu_ms: u64,
     /// Connections in a timed run
     #[arg(long, default_value_t = 50, value_parser = value_parser!(u16).range(1..))]

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use ebbtide::measure::client::Connection;
 
+use crate::catalogue::SET_EX;
 use crate::figure::{Figure, Target, percent};
 use crate::server::{Rig, Server, wait_until};
-use crate::timed::SET_EX;
 use crate::traffic::read_until;
 
 pub fn save_and_load(rig: &Rig) -> Result<Vec<Figure>> {

@@ -5,9 +5,9 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use ebbtide::measure::client::Connection;
 
+use crate::catalogue::SET_EX;
 use crate::figure::{Figure, Target};
 use crate::server::{Rig, wait_until};
-use crate::timed::SET_EX;
 
 /// The peers' fastest way: no wait for further replicas, and no file at either end.
 const DISKLESS: &str = "--repl-diskless-sync-delay 0 --repl-diskless-load swapdb";

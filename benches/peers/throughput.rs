@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use crate::catalogue::{Command, Family, VALUE_SIZES};
+use crate::catalogue::{Command, Family, GET, SET_EX, VALUE_SIZES};
 use crate::figure::{Figure, Target};
 use crate::server::{Program, Rig};
-use crate::timed::{GET, Row, Run, SET_EX};
+use crate::timed::{Row, Run, load};
 
 /// For background work that follows loading.
 pub const SETTLING: Duration = Duration::from_secs(1);
@@ -66,7 +66,7 @@ pub fn by_connections(rig: &Rig) -> Result<Vec<Figure>> {
 /// Rates by the clock, since I/O threads buy speed with CPU time.
 fn on_both_cores(rig: &Rig, settings: &str) -> Result<Vec<Figure>> {
     let server = rig.start_on(&[rig.cores.server, rig.cores.client], settings)?;
-    rig.load_and_settle(&server)?;
+    load(&server, Family::named("string"), rig.strings())?;
     let mut figures = Vec::new();
     for command in [GET, SET_EX] {
         for &depth in &rig.options.pipeline {

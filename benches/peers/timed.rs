@@ -8,12 +8,9 @@ use ebbtide::measure::keys::Popularity;
 use ebbtide::measure::load::{Template, pipeline};
 
 use crate::catalogue::laps::{Laps, Subject, Tally};
-use crate::catalogue::{Command, Family, Reach, Shape, Slot, command};
+use crate::catalogue::{Command, Family, Reach, Shape, Slot};
 use crate::figure::{Figure, Target};
 use crate::server::{Rig, Server};
-
-pub const GET: Command = command("GET", "GET $k");
-pub const SET_EX: Command = command("SET EX", "SET $k $v EX 3600");
 
 /// Pipelines get shallower, and then connections fewer, to keep the values in flight within this.
 const MAX_BYTES_IN_FLIGHT: u64 = 16 << 20;
@@ -64,10 +61,6 @@ impl Rig<'_> {
     pub fn start_holding(&self, family: &Family, shape: Shape) -> Result<Server> {
         let server = self.start("")?;
         load(&server, family, shape)?;
-        if family.hashed {
-            // This makes the peers finish rehashing, which would otherwise slow their first rows.
-            load(&server, family, shape)?;
-        }
         Ok(server)
     }
 
@@ -118,8 +111,7 @@ impl Run<'_> {
         let in_flight = (MAX_BYTES_IN_FLIGHT / (values * shape.value_bytes as u64)).max(1);
         let connections = in_flight.min(self.connections.into());
         let depth = (in_flight / connections).min(self.depth.into());
-        let connections = server.connections(connections as u16)?;
-        self.laps.run(&mut Clients { server, connections, depth, counted_cpu: server.process.cpu()? })
+        self.laps.run(&mut Clients::new(server, connections as u16, depth)?)
     }
 
     /// Thousands of requests per second of the server's CPU time.
@@ -142,14 +134,7 @@ impl Run<'_> {
 }
 
 pub fn load(server: &Server, family: &Family, shape: Shape) -> Result<()> {
-    send_in_order(server, &shape.template(family.add), shape.slots())
-}
-
-/// Sends `template` for each of `slots`, in order.
-fn send_in_order(server: &Server, template: &Template, slots: impl Iterator<Item = Slot>) -> Result<()> {
-    let depth = UNTIMED_BATCH_BYTES.div_ceil(template.bytes());
-    pipeline(&mut [server.connect()?], depth, slots, |batch, slot| template.fill(batch, slot.numbers()))
-        .map(drop)
+    family.load(shape, &mut Clients::new(server, 1, 1)?)
 }
 
 struct Clients<'a> {
@@ -160,7 +145,12 @@ struct Clients<'a> {
     counted_cpu: Duration,
 }
 
-impl Clients<'_> {
+impl<'a> Clients<'a> {
+    fn new(server: &'a Server, connections: u16, depth: u64) -> Result<Self> {
+        let connections = server.connections(connections)?;
+        Ok(Self { server, connections, depth, counted_cpu: server.process.cpu()? })
+    }
+
     fn take_cpu(&mut self) -> Result<Duration> {
         let now = self.server.process.cpu()?;
         Ok(now.saturating_sub(std::mem::replace(&mut self.counted_cpu, now)))
@@ -169,7 +159,10 @@ impl Clients<'_> {
 
 impl Subject for Clients<'_> {
     fn untimed(&mut self, template: &Template, slots: impl Iterator<Item = Slot>) -> Result<()> {
-        send_in_order(self.server, template, slots)?;
+        let depth = UNTIMED_BATCH_BYTES.div_ceil(template.bytes());
+        pipeline(&mut [self.server.connect()?], depth, slots, |batch, slot| {
+            template.fill(batch, slot.numbers())
+        })?;
         self.take_cpu().map(drop)
     }
 

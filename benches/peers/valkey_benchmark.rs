@@ -6,6 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::catalogue::Family;
 use crate::figure::{Figure, Target};
 use crate::server::{Rig, Server, peers_folder};
 
@@ -80,8 +81,7 @@ fn drive(rig: &Rig, server: &Server, test: &Test, requests: u64) -> Result<f64> 
 
 pub fn standard_tests(rig: &Rig) -> Result<Vec<Figure>> {
     // The tool's keys are named as ours are, so its GETs find them.
-    let server = rig.start("")?;
-    rig.load_and_settle(&server)?;
+    let server = rig.start_holding(Family::named("string"), rig.strings())?;
     let (mut by_cpu, mut by_clock) = (Vec::new(), Vec::new());
     for test in TESTS.iter().filter(|test| rig.options.wants(test.name)) {
         let requests = rig.options.cpu_ms * REQUESTS_PER_MS / test.weight;
