@@ -43,7 +43,7 @@ impl Family {
         FAMILIES.iter().find(|family| family.name == name).expect("the family is in the catalogue")
     }
 
-    /// The family's data with collections of `members`, if it has such. Strings go with the small collections.
+    /// The family's data with collections of `members`, if it has such. Strings count as small ones.
     pub fn shape(&self, strings: Shape, members: u64) -> Option<Shape> {
         if self.add.starts_with("SET ") {
             return (members == SIZES[0]).then_some(strings);

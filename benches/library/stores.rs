@@ -1,8 +1,9 @@
 //! Ebbtide and its rivals behind one trait.
 //!
-//! The rivals get a fast hasher and room for every key from the start. The maps come in two forms: with boxed keys
-//! and values, which like Ebbtide suits any size, and with room inline for exactly the benchmark's sizes. They keep a deadline beside the value and check it against the precise
-//! clock on every read; nothing ever removes their dead keys.
+//! The rivals get a fast hasher and room for every key from the start. The maps come in two forms: with boxed
+//! keys and values, which like Ebbtide suits any size, and with room inline for exactly the benchmark's
+//! sizes. They keep a deadline beside the value and check it against the precise clock on every read; nothing
+//! ever removes their dead keys.
 
 use std::borrow::Borrow;
 use std::hash::Hash;

@@ -30,7 +30,8 @@ pub struct Storm {
 }
 
 impl Storm {
-    /// Gives `due_percent` of the keys, at random, one deadline, and waits until `gone_percent` of those are gone.
+    /// Gives `due_percent` of the keys, at random, one deadline, and waits until `gone_percent` of those are
+    /// gone.
     pub fn raise(rig: &Rig, server: &Server, due_percent: u32, gone_percent: u64) -> Result<Self> {
         let keys = rig.options.keys;
         let survivors = keys..keys + SURVIVORS;

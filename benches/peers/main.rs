@@ -1,4 +1,5 @@
-//! Ebbtide beside Redis and Valkey: starts each server, measures it with the same client, and prints Markdown.
+//! Ebbtide beside Redis and Valkey: starts each server, measures it with the same client, and prints
+//! Markdown.
 //!
 //! `EBBTIDE_PEERS=FOLDER cargo bench --bench peers -- [SCENARIO...]`, where the folder holds
 //! `redis/bin/redis-server` and `valkey/bin/valkey-server`. Needs Linux and two cores.

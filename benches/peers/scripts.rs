@@ -19,7 +19,8 @@ const TOKEN_BUCKET: &str = "
     local clock = redis.call('TIME')
     local now = clock[1] + clock[2] / 1e6
     local state = redis.call('HMGET', KEYS[1], 'tokens', 'at')
-    local tokens = math.min(capacity, (tonumber(state[1]) or capacity) + (now - (tonumber(state[2]) or now)) * per_second)
+    local earned = (now - (tonumber(state[2]) or now)) * per_second
+    local tokens = math.min(capacity, (tonumber(state[1]) or capacity) + earned)
     if tokens < 1 then return 0 end
     redis.call('HSET', KEYS[1], 'tokens', tokens - 1, 'at', now)
     redis.call('EXPIRE', KEYS[1], 3600)

@@ -1,4 +1,5 @@
-//! Starts and stops the servers, each on loopback with a folder of its own, and keeps them off the client's core.
+//! Starts and stops the servers, each on loopback with a folder of its own, and keeps them off the client's
+//! core.
 //!
 //! All three run with their default settings, less persistence: on one core the peers' I/O threads only cost
 //! them. A scenario adds what helps a peer in its case, and `--peer-set` adds anything else.

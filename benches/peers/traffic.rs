@@ -61,7 +61,8 @@ impl Rig<'_> {
         })
     }
 
-    /// Loads the keys twice. Overwriting makes the peers finish rehashing, which idle they take many seconds over.
+    /// Loads the keys twice. Overwriting makes the peers finish rehashing, which idle they take many seconds
+    /// over.
     pub fn load_and_settle(&self, server: &Server) -> Result<()> {
         self.load_strings(server)?;
         self.load_strings(server)
@@ -92,7 +93,8 @@ impl Rig<'_> {
     }
 }
 
-/// Reads `keys` at a steady rate until `done`, which is asked every few milliseconds, and returns the latencies.
+/// Reads `keys` at a steady rate until `done`, which is asked every few milliseconds, and returns the
+/// latencies.
 pub fn read_until(
     connection: &mut Connection,
     keys: Range<u64>,

@@ -1,7 +1,7 @@
 //! The client's side of RESP, for the measuring tools and the tests.
 //!
-//! It shares no code with `resp`, so that a fault in the server's encoding cannot hide behind its mirror image.
-//! Memory follows the bytes that arrive, never a length that is merely announced.
+//! It shares no code with `resp`, so that a fault in the server's encoding cannot hide behind its mirror
+//! image. Memory follows the bytes that arrive, never a length that is merely announced.
 
 use std::io::{self, BufRead, ErrorKind, Read};
 
