@@ -1,42 +1,63 @@
 //! What a command will want of the values of its keys, for prefetching. A wrong guess only costs time.
 
+use std::ops::Range;
+
 use smallvec::SmallVec;
 
 use super::{Flags, Keyed};
-use crate::value::{Aim, End};
+use crate::keyspace::{DbIndex, Engine};
+use crate::value::{Aim, End, Intent};
 
 /// No more of one command's members are prefetched.
-const MOST_MEMBERS: usize = 32;
+const MOST_MEMBERS: usize = 16;
+/// Past this many, the first would leave the cache before they were used.
+const MOST_AIMS: usize = 512;
 
-/// Each with its key's hash.
-pub(crate) type Aims<'a> = SmallVec<[(u64, Aim<'a>); 64]>;
+/// The aims of a batch of commands.
+#[derive(Default)]
+pub(crate) struct Aims<'a> {
+    /// A run of commands on one key has one of these: its hash and its part of `aims`.
+    keys: SmallVec<[(u64, Range<usize>); 64]>,
+    aims: SmallVec<[Aim<'a>; 64]>,
+}
 
-impl<'a> Keyed<'a> {
+impl<'a> Aims<'a> {
     #[inline]
-    pub(crate) fn add_aims(&self, aims: &mut Aims<'a>) {
-        let (flags, rest) = (self.spec.flags, self.args.get(2..).unwrap_or_default());
-        let members = match rest {
+    pub(crate) fn add(&mut self, Keyed { spec, args, hashes }: Keyed<'a>) {
+        let flags = spec.flags;
+        let members = match args.get(2..).unwrap_or_default() {
             [first, ..] if flags.contains(Flags::AT_FIRST) => std::slice::from_ref(first),
             [.., last] if flags.contains(Flags::AT_LAST) => std::slice::from_ref(last),
-            _ if flags.contains(Flags::AT_EACH) => &rest[..rest.len().min(MOST_MEMBERS)],
+            all if flags.contains(Flags::AT_EACH) => &all[..all.len().min(MOST_MEMBERS)],
             _ => &[],
         };
-        for &hash in self.hashes {
-            let earlier = aims.len();
-            members.iter().for_each(|member| aims.push((hash, Aim::Member(member))));
+        let intent = match (flags.contains(Flags::WRITE), flags.contains(Flags::DENYOOM)) {
+            (false, _) => Intent::Read,
+            (true, true) => Intent::Add,
+            (true, false) => Intent::Remove,
+        };
+        for &hash in hashes {
+            let start = self.aims.len();
+            if start >= MOST_AIMS {
+                return;
+            }
+            members.iter().for_each(|member| self.aims.push(Aim::Member(member, intent)));
             for (flag, end) in [(Flags::AT_FRONT, End::Front), (Flags::AT_BACK, End::Back)] {
                 if flags.contains(flag) {
-                    // Pops of one key come in runs, and each takes the element after the last one's.
-                    let depth = match aims.last() {
-                        Some(&(other, Aim::End(same, depth))) if (other, same) == (hash, end) => depth + 1,
-                        _ => 0,
-                    };
-                    aims.push((hash, Aim::End(end, depth)));
+                    self.aims.push(Aim::End(end, intent));
                 }
             }
-            if aims.len() == earlier {
-                aims.push((hash, Aim::Unknown));
+            if self.aims.len() == start {
+                self.aims.push(Aim::Unknown);
+            }
+            match self.keys.last_mut() {
+                Some((last, run)) if *last == hash => run.end = self.aims.len(),
+                _ => self.keys.push((hash, start..self.aims.len())),
             }
         }
+    }
+
+    pub(crate) fn prefetch(&self, engine: &Engine, db: DbIndex) {
+        engine.prefetch_objects(db, &self.keys, &self.aims);
     }
 }

@@ -193,6 +193,18 @@ impl<'a, 'e> Call<'a, 'e> {
         Ok(self.read(position).map(|entry| entry.collection::<C>()).transpose()?)
     }
 
+    /// As [`Call::read_collection`], where a missing key is an empty collection.
+    #[inline(always)]
+    pub(crate) fn read_or_empty<'c, C: Collection<View<'c>: Default>>(
+        &'c mut self,
+        position: usize,
+    ) -> Outcome<C::View<'c>> {
+        match self.read(position) {
+            Some(entry) => entry.collection::<C>().or(Err(Refusal::WRONG_TYPE)),
+            None => Ok(C::View::default()),
+        }
+    }
+
     /// See [`Txn::write`].
     #[inline(always)]
     pub(crate) fn write(&mut self, position: usize) -> Slot<'_, 'e> {

@@ -55,7 +55,7 @@ pub(super) const HDEL: Event = EventClass::Hash.event("hdel");
 #[inline(always)]
 fn read<R>(call: &mut Call, look: impl FnOnce(LiveHash) -> R) -> Outcome<R> {
     let now = call.txn.field_time();
-    Ok(look(call.read_collection::<Hash>(1)?.unwrap_or_default().live(now)))
+    Ok(look(call.read_or_empty::<Hash>(1)?.live(now)))
 }
 
 /// Answers for each of the named fields.

@@ -47,7 +47,7 @@ fn push(call: &mut Call, reply: &mut Reply, end: End, creates: bool) -> Outcome 
 }
 
 fn llen(call: &mut Call, reply: &mut Reply) -> Outcome {
-    reply.count(call.read_collection::<List>(1)?.map_or(0, |list| list.len()));
+    reply.count(call.read_or_empty::<List>(1)?.len());
     Ok(())
 }
 
@@ -69,7 +69,7 @@ fn lindex(call: &mut Call, reply: &mut Reply) -> Outcome {
 
 fn lrange(call: &mut Call, reply: &mut Reply) -> Outcome {
     let (start, end) = (integer(call.args[2])?, integer(call.args[3])?);
-    let list = call.read_collection::<List>(1)?.unwrap_or_default();
+    let list = call.read_or_empty::<List>(1)?;
     let range = clamp_range(start, end, list.len());
     reply.array(range.len());
     list.range(range).for_each(|element| reply.bulk(element));
@@ -105,7 +105,7 @@ fn lpos(call: &mut Call, reply: &mut Reply) -> Outcome {
             return Err(Refusal::SYNTAX);
         }
     }
-    let list = call.read_collection::<List>(1)?.unwrap_or_default();
+    let list = call.read_or_empty::<List>(1)?;
     let (from, rank) = signed_count(rank);
     let (start, most, mut found) = (reply.mark(), count.map_or(1, unlimited_if_zero), 0);
     let mut skipped = 1..rank;

@@ -107,13 +107,13 @@ fn spop(call: &mut Call, reply: &mut Reply) -> Outcome {
 }
 
 fn scard(call: &mut Call, reply: &mut Reply) -> Outcome {
-    reply.count(call.read_collection::<Set>(1)?.map_or(0, |set| set.len()));
+    reply.count(call.read_or_empty::<Set>(1)?.len());
     Ok(())
 }
 
 fn contains(call: &mut Call, reply: &mut Reply) -> Outcome {
     let members = call.args_from(2);
-    let set = call.read_collection::<Set>(1)?.unwrap_or_default();
+    let set = call.read_or_empty::<Set>(1)?;
     members.for_each(|member| reply.flag(set.contains(member)));
     Ok(())
 }
@@ -124,7 +124,7 @@ fn smismember(call: &mut Call, reply: &mut Reply) -> Outcome {
 }
 
 fn smembers(call: &mut Call, reply: &mut Reply) -> Outcome {
-    let set = call.read_collection::<Set>(1)?.unwrap_or_default();
+    let set = call.read_or_empty::<Set>(1)?;
     reply.set(set.len());
     set.iter().for_each(|member| reply.bulk(member));
     Ok(())
@@ -136,7 +136,7 @@ fn srandmember(call: &mut Call, reply: &mut Reply) -> Outcome {
         [count] => Some(Picks::parse(count)?),
         _ => return Err(Refusal::SYNTAX),
     };
-    let set = call.read_collection::<Set>(1)?.unwrap_or_default();
+    let set = call.read_or_empty::<Set>(1)?;
     match picks {
         Some(picks) => {
             picks.reply(set.len(), false, reply, |position, reply| reply.bulk(set.at(position)))?

@@ -3,16 +3,14 @@
 //! The buckets of a batch are prefetched first, which needs no lock. The entries follow,
 //! and then any objects behind them. These are only hints: nothing depends on what they find.
 
-use std::ops::Deref;
-
-use smallvec::SmallVec;
+use std::ops::{Deref, Range};
 
 use super::key::shard_of;
 use super::shard::Shard;
 use super::table::{Signposts, Table};
 use super::{DbIndex, Engine};
 use crate::raw::{Lines, prefetch_address};
-use crate::value::{Aim, Trail};
+use crate::value::{Aim, Trails};
 
 /// Below this the keyspace sits in a core's own cache, and prefetching costs more than it saves.
 const PREFETCH_FROM_BYTES: usize = 1 << 20;
@@ -65,26 +63,19 @@ impl Engine {
         any_spilled
     }
 
-    /// Follows [`Engine::prefetch`], given each key's hash and what is wanted of its value.
+    /// Follows [`Engine::prefetch`]. Each key is a hash, and where in `aims` it says what is wanted of its value.
     #[inline(never)]
-    pub(crate) fn prefetch_objects(&self, db: DbIndex, aims: &[(u64, Aim)]) {
-        for group in aims[..aims.len().min(MOST_KEYS)].chunks(TRAILS) {
-            let runs = || group.chunk_by(|left, right| left.0 == right.0);
-            let guards = self.try_shards::<TRAILS>(runs().map(|run| run[0].0));
-            let mut trails = SmallVec::<[Trail; TRAILS]>::new();
-            for (own, run) in guards.iter().zip(runs()) {
-                let (hash, aim) = run[0];
-                let table = self.table_among(own, &guards, db, hash);
-                if let Some(object) = table.and_then(|table| table.probable_object(hash)) {
-                    let first = Trail::begin(object, aim);
-                    trails.push(first);
-                    run[1..]
-                        .iter()
-                        .filter_map(|&(_, aim)| first.again(aim))
-                        .for_each(|trail| trails.push(trail));
+    pub(crate) fn prefetch_objects(&self, db: DbIndex, keys: &[(u64, Range<usize>)], aims: &[Aim]) {
+        for group in keys[..keys.len().min(MOST_KEYS)].chunks(TRAILS) {
+            let guards = self.try_shards::<TRAILS>(group.iter().map(|(hash, _)| *hash));
+            let mut trails = Trails::default();
+            for (own, (hash, wanted)) in guards.iter().zip(group) {
+                let table = self.table_among(own, &guards, db, *hash);
+                if let Some(object) = table.and_then(|table| table.probable_object(*hash)) {
+                    trails.add(object, &aims[wanted.clone()]);
                 }
             }
-            Trail::follow_all(&mut trails);
+            trails.follow();
         }
     }
 

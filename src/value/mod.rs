@@ -21,7 +21,7 @@ pub(crate) use element::Element;
 pub(crate) use hash::{Hash, HashView};
 pub(crate) use list::End;
 pub(crate) use list::{List, ListView};
-pub(crate) use prefetch::{Aim, Trail};
+pub(crate) use prefetch::{Aim, Intent, Trails};
 pub(crate) use set::{Set, SetView};
 pub(crate) use sorted_set::{SortedSet, SortedSetView};
 pub(crate) use stream::Stream;

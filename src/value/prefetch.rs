@@ -1,10 +1,14 @@
-//! Following the pointers that a command is about to, one cache miss at a time.
+//! Following the pointers that commands are about to, one cache miss at a time.
 //!
-//! A step reads only what the step before it fetched, so the misses of many trails overlap when they take
-//! their steps in turn. These are hints: nothing depends on what they find.
+//! The work goes in rounds. Each reads only what the round before it fetched, so the misses within a round
+//! overlap. These are hints: nothing depends on what they find.
 
-use super::table::Search;
-use super::{Collection, End, HashView, List, Object, SetView, SortedSetView, hyperloglog};
+use smallvec::SmallVec;
+
+use super::list::Chunks;
+use super::sorted_set::Large;
+use super::table::{Probe, Table};
+use super::{Collection, End, HashView, ListView, Object, SetView, SortedSetView, hyperloglog, stream};
 use crate::raw::{prefetch, prefetch_address, prefetch_bytes};
 
 /// Enough for the first few elements.
@@ -16,160 +20,166 @@ const SEARCHED_BYTES: usize = 2048;
 #[derive(Clone, Copy)]
 pub(crate) enum Aim<'a> {
     Unknown,
-    Member(&'a [u8]),
-    /// The element with this many others between it and an end.
-    End(End, usize),
+    Member(&'a [u8], Intent),
+    End(End, Intent),
 }
 
-#[derive(Clone, Copy)]
-enum Step {
-    Object,
-    /// What the object of a large collection points to.
-    Header,
-    Chunks,
-    Search(Search),
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Intent {
+    Read,
+    Add,
+    Remove,
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct Trail<'a> {
-    object: &'a Object,
-    aim: Aim<'a>,
-    next: Step,
-    /// Another trail searches the same object.
-    is_repeat: bool,
-}
-
-impl<'a> Trail<'a> {
+impl Aim<'_> {
+    /// How much of a packed sequence to fetch besides its end.
     #[inline]
-    pub(crate) fn begin(object: &'a Object, aim: Aim<'a>) -> Self {
-        prefetch(object);
-        Trail { object, aim, next: Step::Object, is_repeat: false }
-    }
-
-    /// A further trail into the same object, unless it would fetch nothing new.
-    #[inline]
-    pub(crate) fn again(&self, aim: Aim<'a>) -> Option<Self> {
-        let is_new = match (self.aim, aim) {
-            (_, Aim::Unknown) => false,
-            (Aim::End(earlier, _), Aim::End(end, _)) => {
-                earlier != end || matches!(self.object, Object::SortedSet(_))
-            }
-            _ => true,
-        };
-        let is_repeat = matches!((self.aim, aim), (Aim::Member(_), Aim::Member(_)));
-        is_new.then_some(Trail { aim, is_repeat, ..*self })
-    }
-
-    /// Takes a step along each in turn, until all have ended.
-    pub(crate) fn follow_all(mut trails: &mut [Trail]) {
-        while !trails.is_empty() {
-            let mut unfinished = 0;
-            for index in 0..trails.len() {
-                let goes_on = trails[index].advance();
-                if unfinished < index {
-                    trails[unfinished] = trails[index];
-                }
-                unfinished += usize::from(goes_on);
-            }
-            trails = &mut trails[..unfinished];
-        }
-    }
-
-    /// Returns whether there is a further step.
-    #[inline(always)]
-    fn advance(&mut self) -> bool {
-        let next = match self.next {
-            Step::Object => self.leave_object(),
-            Step::Header => self.leave_header(),
-            Step::Chunks => self.enter_chunks(),
-            Step::Search(search) => self.search(search).map(Step::Search),
-        };
-        next.map(|next| self.next = next).is_some()
-    }
-
-    /// How much of a packed sequence to fetch beyond its end.
-    #[inline]
-    fn front_bytes(&self) -> usize {
-        match self.aim {
-            _ if self.is_repeat => 0,
-            Aim::Member(_) => SEARCHED_BYTES,
+    fn front_bytes(self) -> usize {
+        match self {
+            Aim::Member(..) => SEARCHED_BYTES,
             Aim::End(End::Front, _) => FRONT_BYTES,
             Aim::End(End::Back, _) | Aim::Unknown => 0,
         }
     }
+}
 
+/// What the object of a large collection points to.
+#[derive(Clone, Copy)]
+enum Header<'a> {
+    List(&'a Chunks),
+    Stream(&'a stream::Log),
+    Table(&'a Table),
+    SortedSet(&'a Large),
+}
+
+type Probes<'a> = SmallVec<[Probe<'a>; 192]>;
+
+/// Objects that are about to be used, each with the aims, never none, of a run of commands.
+#[derive(Default)]
+pub(crate) struct Trails<'a>(SmallVec<[(&'a Object, &'a [Aim<'a>]); 16]>);
+
+impl<'a> Trails<'a> {
     #[inline]
-    fn leave_object(&self) -> Option<Step> {
-        let front_bytes = self.front_bytes();
-        match self.object {
-            Object::Bytes(bytes) => {
-                prefetch_bytes(&bytes[..bytes.len().min(FRONT_BYTES)]);
-                bytes.last().into_iter().for_each(prefetch);
-                if let Aim::Member(element) = self.aim {
+    pub(crate) fn add(&mut self, object: &'a Object, aims: &'a [Aim<'a>]) {
+        self.0.push((object, aims));
+    }
+
+    pub(crate) fn follow(&self) {
+        self.0.iter().for_each(|&(object, _)| prefetch(object));
+        let mut headers = SmallVec::<[_; 16]>::new();
+        for &(object, aims) in &self.0 {
+            if let Some(header) = enter_object(object, aims)
+                && aims.iter().any(|aim| !matches!(aim, Aim::Unknown))
+            {
+                headers.push((header, aims));
+            }
+        }
+        let mut probes = Probes::new();
+        headers.iter().for_each(|&(header, aims)| enter_header(header, aims, &mut probes));
+        reach_ends(&headers, &mut probes);
+        Probe::follow_all(&mut probes);
+    }
+}
+
+/// Starts loading what an object points to.
+#[inline(always)]
+fn enter_object<'a>(object: &'a Object, aims: &[Aim]) -> Option<Header<'a>> {
+    let front_bytes = aims[0].front_bytes();
+    match object {
+        Object::Bytes(bytes) => {
+            prefetch_bytes(&bytes[..bytes.len().min(FRONT_BYTES)]);
+            bytes.last().into_iter().for_each(prefetch);
+            for aim in aims {
+                if let Aim::Member(element, _) = aim {
                     hyperloglog::prefetch_register(bytes, element);
                 }
             }
-            Object::List(List::Small(packed)) => packed.items().prefetch(front_bytes),
-            Object::List(List::Large(chunks)) => return header(&**chunks),
-            Object::Stream(stream) => return header(&stream.log),
-            Object::Hash(hash) => match hash.view() {
-                HashView::Small(small) => small.prefetch(front_bytes),
-                HashView::Large(fields) => return header(fields),
-            },
-            Object::Set(set) => match set.view() {
-                SetView::Integers(_) => {}
-                SetView::Small(items) => items.prefetch(front_bytes),
-                SetView::Large(table) => return header(table),
-            },
-            Object::SortedSet(set) => match set.view() {
-                SortedSetView::Small(small) => small.0.prefetch(front_bytes),
-                SortedSetView::Large(large) => return header(large),
-            },
         }
-        None
+        Object::Stream(stream) => return Some(Header::Stream(whole(&stream.log))),
+        Object::List(list) => match list.view() {
+            ListView::Small(items) => items.prefetch(front_bytes),
+            ListView::Large(chunks) => return Some(Header::List(whole(chunks))),
+        },
+        Object::Hash(hash) => match hash.view() {
+            HashView::Small(small) => small.prefetch(front_bytes),
+            HashView::Large(fields) => return Some(Header::Table(&whole(fields).table)),
+        },
+        Object::Set(set) => match set.view() {
+            SetView::Integers(_) => {}
+            SetView::Small(items) => items.prefetch(front_bytes),
+            SetView::Large(table) => return Some(Header::Table(whole(table))),
+        },
+        Object::SortedSet(set) => match set.view() {
+            SortedSetView::Small(small) => small.0.prefetch(front_bytes),
+            SortedSetView::Large(large) => return Some(Header::SortedSet(whole(large))),
+        },
     }
+    None
+}
 
-    #[inline]
-    fn leave_header(&self) -> Option<Step> {
-        let search = match (self.object, self.aim) {
-            (Object::List(List::Large(chunks)), Aim::End(end, _)) => {
-                chunks.prefetch_chunk(end);
-                return Some(Step::Chunks);
-            }
-            (Object::Stream(stream), Aim::End(..)) => {
-                stream.log.prefetch_end();
-                None
-            }
-            (Object::Hash(hash), Aim::Member(name)) => hash.table()?.begin_search(name),
-            (Object::Set(set), Aim::Member(member)) => set.table()?.begin_search(member),
-            (Object::SortedSet(set), Aim::Member(member)) => set.large()?.table.begin_search(member),
-            (Object::SortedSet(set), Aim::End(end, depth)) => set.large()?.begin_pop(end, depth),
-            _ => None,
-        };
-        search.map(Step::Search)
+/// Starts loading what a header points to.
+#[inline(always)]
+fn enter_header<'a>(header: Header<'a>, aims: &[Aim], probes: &mut Probes<'a>) {
+    if let Header::Table(table) | Header::SortedSet(Large { table, .. }) = header {
+        table.prefetch_pages();
     }
-
-    fn enter_chunks(&self) -> Option<Step> {
-        if let (Object::List(List::Large(chunks)), Aim::End(end, _)) = (self.object, self.aim) {
-            chunks.outermost(end).prefetch(self.front_bytes());
+    if let Header::SortedSet(set) = header {
+        match aims[0] {
+            Aim::End(end, _) => set.prefetch_root(Some(end)),
+            Aim::Member(_, Intent::Add | Intent::Remove) => set.prefetch_root(None),
+            Aim::Member(_, Intent::Read) | Aim::Unknown => {}
         }
-        None
     }
-
-    #[inline]
-    fn search(&self, search: Search) -> Option<Search> {
-        match self.object {
-            Object::Hash(hash) => hash.table()?.continue_search(search),
-            Object::Set(set) => set.table()?.continue_search(search),
-            Object::SortedSet(set) => set.large()?.table.continue_search(search),
-            _ => None,
+    for &aim in aims {
+        match (header, aim) {
+            (Header::List(chunks), Aim::End(end, _)) => chunks.prefetch_chunk(end),
+            (Header::Stream(log), Aim::End(..)) => log.prefetch_end(),
+            (Header::Table(table) | Header::SortedSet(Large { table, .. }), Aim::Member(member, _))
+                if table.len() > 0 =>
+            {
+                probes.push(table.probe_key(member))
+            }
+            _ => {}
         }
     }
 }
 
-#[inline]
-fn header<T>(header: &T) -> Option<Step> {
+/// Starts loading where elements are added or taken. A removal must unlink a record that it has not searched
+/// for: the one that it pops, or the last.
+#[inline(always)]
+fn reach_ends<'a>(headers: &[(Header<'a>, &[Aim])], probes: &mut Probes<'a>) {
+    let (mut popped, mut unlinked) = (SmallVec::<[_; 32]>::new(), SmallVec::<[_; 32]>::new());
+    for &(header, aims) in headers {
+        let mut removed = 0;
+        for &aim in aims {
+            match (header, aim) {
+                (Header::List(chunks), Aim::End(end, _)) => chunks.outermost(end).prefetch(aim.front_bytes()),
+                (Header::SortedSet(set), Aim::End(end, intent)) => {
+                    let item = set.prefetch_near(end, removed).filter(|_| intent == Intent::Remove);
+                    item.into_iter().for_each(|item| popped.push((&set.table, item)));
+                    removed += usize::from(intent == Intent::Remove);
+                }
+                (Header::Table(table), Aim::Member(_, Intent::Remove)) if removed < table.len() => {
+                    removed += 1;
+                    unlinked.push((table, table.len() - removed));
+                }
+                (
+                    Header::Table(table) | Header::SortedSet(Large { table, .. }),
+                    Aim::Member(_, Intent::Add),
+                ) => table.prefetch_room(),
+                _ => {}
+            }
+        }
+    }
+    popped.iter().for_each(|&(table, item)| unlinked.push((table, item.index as usize)));
+    unlinked.iter().for_each(|&(table, position)| table.prefetch_position(position));
+    unlinked.iter().for_each(|&(table, position)| probes.push(table.probe_position(position)));
+}
+
+/// Starts loading every line of `header`.
+#[inline(always)]
+fn whole<T>(header: &T) -> &T {
     let start = std::ptr::from_ref(header).addr();
     (0..size_of::<T>()).step_by(64).chain([size_of::<T>() - 1]).for_each(|at| prefetch_address(start + at));
-    Some(Step::Header)
+    header
 }

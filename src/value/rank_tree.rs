@@ -7,7 +7,8 @@
 use std::mem;
 use std::ops::Range;
 
-use crate::raw::prefetch;
+use super::End;
+use crate::raw::prefetch_address;
 
 /// The most items in a leaf, or children in a branch. Tests use a small one to get deep trees.
 const WIDTH: usize = if cfg!(test) { 8 } else { 48 };
@@ -15,7 +16,7 @@ const WIDTH: usize = if cfg!(test) { 8 } else { 48 };
 /// A position in a table, and what it is ordered by.
 #[derive(Clone, Copy)]
 #[repr(C, packed(4))]
-pub(super) struct Item<S> {
+pub(crate) struct Item<S> {
     pub(super) score: S,
     pub(super) index: u32,
 }
@@ -77,11 +78,21 @@ impl<S: Copy> RankTree<S> {
         leaf[at]
     }
 
-    /// As [`RankTree::get`], and starts loading what removing the item would move.
-    pub(super) fn prefetch_rank(&self, rank: usize) -> Item<S> {
+    /// Starts loading the root, or one end of it.
+    pub(super) fn prefetch_root(&self, end: Option<End>) {
+        match (&self.root, end) {
+            (Node::Branch(children), Some(End::Front)) => prefetch_all(&children[..2]),
+            (Node::Branch(children), Some(End::Back)) => prefetch_all(&children[children.len() - 2..]),
+            (Node::Branch(children), None) => prefetch_all(children),
+            (Node::Leaf(_), _) => {}
+        }
+    }
+
+    /// Starts loading the item with this rank, and those that removing it would move.
+    pub(super) fn prefetch_rank(&self, rank: usize) -> &Item<S> {
         let (leaf, at) = self.locate(rank);
         prefetch_all(&leaf[at..]);
-        leaf[at]
+        &leaf[at]
     }
 
     /// The leaf that holds `rank`, and the place in it.
@@ -180,7 +191,8 @@ fn search<T>(entries: &[T], before: impl Fn(&T) -> bool) -> usize {
 #[inline]
 fn prefetch_all<T>(entries: &[T]) {
     const LINE_BYTES: usize = 64;
-    entries.iter().step_by(LINE_BYTES / size_of::<T>()).chain(entries.last()).for_each(prefetch);
+    let (start, bytes) = (entries.as_ptr().addr(), size_of_val(entries));
+    (0..bytes / LINE_BYTES + 2).for_each(|line| prefetch_address(start + line * LINE_BYTES));
 }
 
 fn total<S: Copy>(children: &[Child<S>]) -> u32 {

@@ -125,14 +125,14 @@ pub(super) fn zrem(call: &mut Call, reply: &mut Reply) -> Outcome {
 }
 
 pub(super) fn zcard(call: &mut Call, reply: &mut Reply) -> Outcome {
-    reply.count(call.read_collection::<SortedSet>(1)?.map_or(0, |set| set.len()));
+    reply.count(call.read_or_empty::<SortedSet>(1)?.len());
     Ok(())
 }
 
 /// Writes the score of each member that is named, with no header.
 pub(super) fn zscore(call: &mut Call, reply: &mut Reply) -> Outcome {
     let members = call.args_from(2);
-    let set = call.read_collection::<SortedSet>(1)?.unwrap_or_default();
+    let set = call.read_or_empty::<SortedSet>(1)?;
     members.for_each(|member| reply_score(reply, set.score(member)));
     Ok(())
 }
@@ -149,7 +149,7 @@ pub(super) fn rank(call: &mut Call, reply: &mut Reply, from: Side) -> Outcome {
         [_, _] => return Err(Refusal::SYNTAX),
         _ => return Err(Refusal::arity(call.spec.name)),
     };
-    let set = call.read_collection::<SortedSet>(1)?.unwrap_or_default();
+    let set = call.read_or_empty::<SortedSet>(1)?;
     let position = |rank| if from == Side::Low { rank } else { set.len() - 1 - rank };
     match (set.rank(member), with_score) {
         (None, false) => reply.null(),
@@ -168,7 +168,7 @@ pub(super) fn zrandmember(call: &mut Call, reply: &mut Reply) -> Outcome {
     let counted =
         call.args[2..].split_first().map(|(count, rest)| Picks::parse_with(count, rest, "withscores"));
     let counted = counted.transpose()?;
-    let set = call.read_collection::<SortedSet>(1)?.unwrap_or_default();
+    let set = call.read_or_empty::<SortedSet>(1)?;
     let Some((picks, with_scores)) = counted else {
         reply.bulk_or_null(fastrand::choice(0..set.len()).map(|index| set.pick(index).0));
         return Ok(());

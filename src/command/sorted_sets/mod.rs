@@ -30,9 +30,10 @@ pub(super) const FAMILY: Family<Handler> = commands! { "sorted-set":
         "Counts the members between two scores.";
     "zlexcount", 4, [READONLY FAST], Keys::FIRST, |call, reply| count(call, reply, By::Member),
         "Counts the members between two names.";
-    "zrange", -4, [READONLY], Keys::FIRST, |call, reply| range(call, reply, None),
+    "zrange", -4, [READONLY AT_FRONT], Keys::FIRST, |call, reply| range(call, reply, None),
         "Gives the members between two positions, scores or names.";
-    "zrevrange", -4, [READONLY], Keys::FIRST, |call, reply| range(call, reply, Some((By::Rank, Side::High))),
+    "zrevrange", -4, [READONLY AT_BACK], Keys::FIRST,
+        |call, reply| range(call, reply, Some((By::Rank, Side::High))),
         "Gives the members between two positions, highest first.";
     "zrangebyscore", -4, [READONLY], Keys::FIRST,
         |call, reply| range(call, reply, Some((By::Score, Side::Low))),

@@ -126,14 +126,14 @@ impl<'a> Query<'a> {
 
 pub(super) fn range(call: &mut Call, reply: &mut Reply, fixed: Option<(By, Side)>) -> Outcome {
     let query = Query::parse(call.args, 1, fixed)?;
-    let set = call.read_collection::<SortedSet>(1)?.unwrap_or_default();
+    let set = call.read_or_empty::<SortedSet>(1)?;
     Layout::of(reply, query.with_scores).write(reply, set.range(query.ranks_in(set)), query.from);
     Ok(())
 }
 
 pub(super) fn zrangestore(call: &mut Call, reply: &mut Reply) -> Outcome {
     let query = Query::parse(call.args, 2, None)?;
-    let source = call.read_collection::<SortedSet>(2)?.unwrap_or_default();
+    let source = call.read_or_empty::<SortedSet>(2)?;
     let chosen = SortedSet::of(source.range(query.ranks_in(source)));
     reply.count(chosen.len());
     call.write(1).put_collection(chosen, event("zrangestore"));

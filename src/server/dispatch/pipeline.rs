@@ -51,14 +51,17 @@ struct Batch<'i> {
 impl Batch<'_> {
     #[inline(never)]
     fn prefetch_objects(&self, engine: &Engine, db: DbIndex) {
-        let mut aims = Aims::new();
+        let mut aims = Aims::default();
         for Queued { command, args, hashes, .. } in &self.requests {
             if let Some(Command { spec, .. }) = command {
-                Keyed { spec, args: &self.args[args.clone()], hashes: &self.hashes[hashes.clone()] }
-                    .add_aims(&mut aims);
+                aims.add(Keyed {
+                    spec,
+                    args: &self.args[args.clone()],
+                    hashes: &self.hashes[hashes.clone()],
+                });
             }
         }
-        engine.prefetch_objects(db, &aims);
+        aims.prefetch(engine, db);
     }
 }
 

@@ -1,6 +1,10 @@
-//! The deadlines of a hash's fields in order, each with its field's position.
+//! The deadlines of a large hash's fields, by position and in order. Fields without one cost nothing here
+//! unless their neighbours have one.
 
+use super::NEVER;
 use crate::value::rank_tree::{Item, RankTree};
+
+const PAGE_FIELDS: usize = 256;
 
 type Due = (i64, usize);
 
@@ -9,6 +13,9 @@ pub(super) struct Deadlines {
     /// Kept at hand, since every lookup of the hash asks for it.
     first: Option<Due>,
     order: RankTree<i64>,
+    /// By position. Each page is only as long as it has needed to be.
+    pages: Vec<Vec<i64>>,
+    page_items: usize,
 }
 
 #[inline]
@@ -23,6 +30,8 @@ impl Deadlines {
 
     pub(super) fn heap_bytes(&self) -> usize {
         self.order.heap_bytes()
+            + self.page_items * size_of::<i64>()
+            + self.pages.len() * size_of::<Vec<i64>>()
     }
 
     #[inline]
@@ -42,14 +51,58 @@ impl Deadlines {
         self.order.count_before(|item| due(item).0 < now)
     }
 
-    pub(super) fn insert(&mut self, deadline: i64, position: usize) {
-        let new = (deadline, position);
-        self.order.insert(Item { score: deadline, index: position as u32 }, |item| due(item) < new);
+    #[inline(always)]
+    pub(super) fn of(&self, position: usize) -> Option<i64> {
+        let page = self.pages.get(position / PAGE_FIELDS)?;
+        page.get(position % PAGE_FIELDS).copied().filter(|&deadline| deadline != NEVER)
+    }
+
+    #[inline]
+    pub(super) fn set(&mut self, position: usize, deadline: Option<i64>) {
+        let old = self.of(position);
+        if old != deadline {
+            *self.place(position) = deadline.unwrap_or(NEVER);
+            deadline.into_iter().for_each(|deadline| self.insert((deadline, position)));
+            old.into_iter().for_each(|deadline| self.remove((deadline, position)));
+        }
+    }
+
+    /// Follows the removal of the field at `position`, which the `last` one then takes.
+    #[inline]
+    pub(super) fn swap_remove(&mut self, position: usize, last: usize) {
+        if self.first.is_none() {
+            return;
+        }
+        self.set(position, self.of(last));
+        self.set(last, None);
+        // The page of the last field is the last that can have anything.
+        if let Some(page) = self.pages.get_mut(last / PAGE_FIELDS) {
+            self.page_items -= page.drain(page.len().min(last % PAGE_FIELDS)..).len();
+        }
+        self.pages.truncate(last.div_ceil(PAGE_FIELDS));
+        if self.pages.len() < self.pages.capacity() / 8 {
+            self.pages.shrink_to_fit();
+        }
+    }
+
+    fn place(&mut self, position: usize) -> &mut i64 {
+        let (page, at) = (position / PAGE_FIELDS, position % PAGE_FIELDS);
+        self.pages.resize_with(self.pages.len().max(page + 1), Vec::new);
+        let page = &mut self.pages[page];
+        if at >= page.len() {
+            page.reserve_exact((at + 1).next_power_of_two() - page.len());
+            self.page_items += at + 1 - page.len();
+            page.resize(at + 1, NEVER);
+        }
+        &mut page[at]
+    }
+
+    fn insert(&mut self, new: Due) {
+        self.order.insert(Item { score: new.0, index: new.1 as u32 }, |item| due(item) < new);
         self.first = Some(self.first.map_or(new, |first| first.min(new)));
     }
 
-    pub(super) fn remove(&mut self, deadline: i64, position: usize) {
-        let old = (deadline, position);
+    fn remove(&mut self, old: Due) {
         self.order.remove(|item| due(item) < old);
         if self.len() == 0 {
             *self = Deadlines::default();

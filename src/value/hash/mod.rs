@@ -53,50 +53,30 @@ pub(crate) enum Hash {
     Large(Box<Fields>),
 }
 
-/// The table form. `deadlines` has exactly the positions whose deadline is not [`NEVER`].
+/// The table form.
 #[derive(Clone, Default)]
 pub(crate) struct Fields {
-    table: Table<i64>,
+    pub(super) table: Table,
     deadlines: Deadlines,
 }
 
 impl Fields {
-    #[inline]
+    #[inline(always)]
     fn at(&self, position: usize) -> Field<'_> {
         let (name, value) = self.table.pair(position);
-        let deadline = Some(*self.table.extra(position)).filter(|&deadline| deadline != NEVER);
+        let deadline = self.deadlines.of(position);
         Field { name: Element::Borrowed(name), value: Element::Borrowed(value), deadline }
     }
 
     #[inline]
     fn insert(&mut self, name: &[u8], value: &[u8], deadline: Option<i64>) -> bool {
-        let (position, is_new) = self.table.insert(name, value, NEVER);
-        if !is_new || deadline.is_some() {
-            self.set_deadline(position, deadline);
-        }
+        let (position, is_new) = self.table.insert(name, value);
+        self.deadlines.set(position, deadline);
         is_new
     }
 
-    #[inline]
-    fn set_deadline(&mut self, position: usize, deadline: Option<i64>) {
-        let new = deadline.unwrap_or(NEVER);
-        let old = std::mem::replace(self.table.extra_mut(position), new);
-        if old != new && old != NEVER {
-            self.deadlines.remove(old, position);
-        }
-        if old != new && new != NEVER {
-            self.deadlines.insert(new, position);
-        }
-    }
-
     fn remove_at(&mut self, position: usize) {
-        self.set_deadline(position, None);
-        let last = self.table.len() - 1;
-        let moved_deadline = *self.table.extra(last);
-        if moved_deadline != NEVER {
-            self.deadlines.remove(moved_deadline, last);
-            self.deadlines.insert(moved_deadline, position);
-        }
+        self.deadlines.swap_remove(position, self.table.len() - 1);
         self.table.swap_remove(position);
     }
 }
@@ -219,11 +199,6 @@ impl Hash {
         self.view().next_deadline()
     }
 
-    #[inline]
-    pub(super) fn table(&self) -> Option<&Table<i64>> {
-        if let Hash::Large(fields) = self { Some(&fields.table) } else { None }
-    }
-
     /// Sets a field's value and deadline, and tells whether the field is new.
     pub(crate) fn insert(&mut self, name: &[u8], value: &[u8], deadline: Option<i64>) -> bool {
         if let Hash::Small(small) = self
@@ -251,7 +226,7 @@ impl Hash {
         {
             return;
         }
-        self.make_large().set_deadline(position, deadline);
+        self.make_large().deadlines.set(position, deadline);
     }
 
     /// Removes a field, dead or alive, and tells whether it was there.

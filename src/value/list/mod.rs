@@ -13,7 +13,8 @@ use smallvec::SmallVec;
 use super::element::{Element, Encoded};
 use super::packed::{Items, Packed};
 use super::{Collection, if_few};
-use chunks::{CHUNK_BYTES, Chunks};
+use chunks::CHUNK_BYTES;
+pub(super) use chunks::Chunks;
 
 /// An end of a list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -24,7 +24,7 @@ const MAX_SMALL_MEMBER_BYTES: usize = 64;
 pub(crate) enum Set {
     Integers(Integers),
     Small(Packed),
-    Large(Box<Table<()>>),
+    Large(Box<Table>),
 }
 
 impl Default for Set {
@@ -37,7 +37,7 @@ impl Default for Set {
 pub(crate) enum SetView<'a> {
     Integers(Integers<&'a [u8]>),
     Small(Items<'a>),
-    Large(&'a Table<()>),
+    Large(&'a Table),
 }
 
 impl Default for SetView<'_> {
@@ -107,10 +107,10 @@ impl<'a> SetView<'a> {
         builder.finish()
     }
 
-    fn to_table(self) -> Box<Table<()>> {
-        let mut table = Box::<Table<()>>::default();
+    fn to_table(self) -> Box<Table> {
+        let mut table = Box::<Table>::default();
         for member in self.iter() {
-            table.insert(&member, &[], ());
+            table.insert(&member, &[]);
         }
         table
     }
@@ -120,11 +120,6 @@ impl Set {
     #[inline]
     pub(crate) fn len(&self) -> usize {
         self.view().len()
-    }
-
-    #[inline]
-    pub(super) fn table(&self) -> Option<&Table<()>> {
-        if let Set::Large(table) = self { Some(table) } else { None }
     }
 
     /// Adds a member, and tells whether it is new.
@@ -154,7 +149,7 @@ impl Set {
                 *self = Set::Large(self.view().to_table());
             }
             Set::Large(table) => {
-                return table.search(member).map_err(|vacancy| table.add(vacancy, member, &[], ())).is_err();
+                return table.search(member).map_err(|vacancy| table.add(vacancy, member, &[])).is_err();
             }
         }
         self.insert(member)
@@ -238,7 +233,7 @@ impl Collection for Set {
         match self {
             Set::Integers(integers) => integers.0.capacity(),
             Set::Small(packed) => packed.heap_bytes(),
-            Set::Large(table) => size_of::<Table<()>>() + table.heap_bytes(),
+            Set::Large(table) => size_of::<Table>() + table.heap_bytes(),
         }
     }
 

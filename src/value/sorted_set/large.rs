@@ -2,16 +2,14 @@
 //!
 //! A member's bytes are stored once, in the table. The tree repeats the score, so a search reads a member
 //! only to break a tie. Moving a member in the table costs a search of the tree, so a removal leaves a hole,
-//! whose score is NaN, and members move only when the holes have become many.
+//! which has no score, and members move only when the holes have become many.
 
 use std::ops::Range;
 
 use super::Scored;
 use crate::value::End;
 use crate::value::rank_tree::{self, Item, RankTree};
-use crate::value::table::Search;
-
-type Table = crate::value::table::Table<f64>;
+use crate::value::table::Table;
 
 /// The table is compacted to stay within this many positions for each member.
 const MAX_POSITIONS_PER_MEMBER: usize = 3;
@@ -32,29 +30,26 @@ impl Large {
     }
 
     pub(super) fn score(&self, member: &[u8]) -> Option<f64> {
-        self.table.position(member).map(|index| *self.table.extra(index))
+        self.table.position(member).map(|index| score_at(&self.table, index))
     }
 
     /// Returns the next cursor.
     pub(super) fn scan<'a>(&'a self, cursor: u64, count: usize, visit: impl FnMut(Scored<'a>)) -> u64 {
         let indexes = self.table.scan_range(cursor, count);
-        indexes
-            .clone()
-            .map(|index| scored_at(&self.table, index))
-            .filter(|(_, score)| !score.is_nan())
-            .for_each(visit);
+        indexes.clone().filter_map(|index| scored_at(&self.table, index)).for_each(visit);
         indexes.start as u64
     }
 
     #[inline]
     pub(super) fn pick(&self, number: usize) -> Scored<'_> {
         let is_dense = self.len() == self.table.positions();
-        scored_at(&self.table, if is_dense { number } else { self.order.get(number).index as usize })
+        let index = if is_dense { number } else { self.order.get(number).index as usize };
+        scored_at(&self.table, index).expect("it is no hole")
     }
 
     pub(super) fn rank(&self, member: &[u8]) -> Option<(usize, f64)> {
         let index = self.table.position(member)?;
-        Some((self.order.count_before(precedes(&self.table, index)), *self.table.extra(index)))
+        Some((self.order.count_before(precedes(&self.table, index)), score_at(&self.table, index)))
     }
 
     pub(super) fn count_by_score(&self, before: impl Fn(f64) -> bool) -> usize {
@@ -76,15 +71,15 @@ impl Large {
         decide: impl FnOnce(Option<f64>) -> Option<f64>,
     ) -> Option<f64> {
         let found = self.table.search(member);
-        let old = found.as_ref().ok().map(|&index| *self.table.extra(index));
+        let old = found.as_ref().ok().map(|&index| score_at(&self.table, index));
         let Some(score) = decide(old) else { return old };
         let index = match found {
             Ok(index) => {
                 self.order.remove(precedes(&self.table, index));
-                *self.table.extra_mut(index) = score;
+                self.table.set_value(index, member, &score.to_ne_bytes());
                 index
             }
-            Err(vacancy) => self.table.add(vacancy, member, b"", score),
+            Err(vacancy) => self.table.add(vacancy, member, &score.to_ne_bytes()),
         };
         self.order.insert(Item { score, index: index as u32 }, precedes(&self.table, index));
         old
@@ -93,7 +88,7 @@ impl Large {
     pub(super) fn remove(&mut self, member: &[u8]) -> bool {
         let Some(index) = self.table.position(member) else { return false };
         self.order.remove(precedes(&self.table, index));
-        vacate(&mut self.table, index);
+        self.table.vacate(index);
         self.compact();
         true
     }
@@ -106,7 +101,7 @@ impl Large {
         while !ranks.is_empty() {
             ranks.end -= self.order.remove_run(ranks.clone(), |run| {
                 run[1..].iter().for_each(|item| self.table.prefetch_position(item.index as usize));
-                run.iter().for_each(|item| vacate(&mut self.table, item.index as usize));
+                run.iter().for_each(|item| self.table.vacate(item.index as usize));
             });
         }
         self.compact();
@@ -117,7 +112,7 @@ impl Large {
     fn compact(&mut self) {
         while self.table.positions() > MAX_POSITIONS_PER_MEMBER * self.len() {
             let last = self.table.positions() - 1;
-            if self.table.extra(last).is_nan() {
+            if scored_at(&self.table, last).is_none() {
                 self.table.drop_last_hole();
             } else {
                 self.order.reindex(precedes(&self.table, last), self.table.oldest_hole() as u32);
@@ -126,29 +121,34 @@ impl Large {
         }
     }
 
-    /// The first step of prefetching the removal of the member that has `depth` others between it and an end.
-    pub(in crate::value) fn begin_pop(&self, end: End, depth: usize) -> Option<Search> {
+    /// Starts loading the top of the order, or one end of that.
+    pub(in crate::value) fn prefetch_root(&self, end: Option<End>) {
+        self.order.prefetch_root(end);
+    }
+
+    /// Starts loading the part of the order that has the member with `depth` others between it and an end.
+    pub(in crate::value) fn prefetch_near(&self, end: End, depth: usize) -> Option<&Item<f64>> {
         let from_back = self.len().checked_sub(depth + 1)?;
-        let position = self.order.prefetch_rank(if end == End::Front { depth } else { from_back }).index;
-        self.table.prefetch_position(position as usize);
-        Some(Search::Known { position })
+        Some(self.order.prefetch_rank(if end == End::Front { depth } else { from_back }))
     }
 }
 
-fn vacate(table: &mut Table, index: usize) {
-    *table.extra_mut(index) = f64::NAN;
-    table.vacate(index);
+/// `None` for a hole.
+#[inline]
+fn scored_at(table: &Table, index: usize) -> Option<Scored<'_>> {
+    let (member, score) = table.pair(index);
+    Some((member, f64::from_ne_bytes(score.try_into().ok()?)))
 }
 
 #[inline]
-fn scored_at(table: &Table, index: usize) -> Scored<'_> {
-    (table.pair(index).0, *table.extra(index))
+fn score_at(table: &Table, index: usize) -> f64 {
+    scored_at(table, index).expect("it is no hole").1
 }
 
 /// Tells whether an item comes before the table's member at `index`.
 #[inline]
 fn precedes(table: &Table, index: usize) -> impl Fn(Item<f64>) -> bool + Copy {
-    let score = *table.extra(index);
+    let score = score_at(table, index);
     move |item| {
         if item.score == score { wins_tie(table, item.index as usize, index) } else { item.score < score }
     }
@@ -181,7 +181,7 @@ impl<'a> Iterator for Iter<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<Scored<'a>> {
-        let item = self.items.next(|coming| self.table.prefetch_pair(coming.index as usize))?;
+        let item = self.items.next(|coming| self.table.prefetch_position(coming.index as usize))?;
         Some((self.table.pair(item.index as usize).0, item.score))
     }
 
@@ -193,7 +193,7 @@ impl<'a> Iterator for Iter<'a> {
 impl DoubleEndedIterator for Iter<'_> {
     #[inline]
     fn next_back(&mut self) -> Option<Self::Item> {
-        let item = self.items.next_back(|coming| self.table.prefetch_pair(coming.index as usize))?;
+        let item = self.items.next_back(|coming| self.table.prefetch_position(coming.index as usize))?;
         Some((self.table.pair(item.index as usize).0, item.score))
     }
 }

@@ -10,7 +10,7 @@ mod tests;
 
 use std::ops::{Bound, Range};
 
-use self::large::Large;
+pub(super) use self::large::Large;
 use self::small::{Small, SmallView};
 use super::packed::{Items, Packed};
 use super::{Collection, if_few};
@@ -138,11 +138,6 @@ impl<'a> SortedSetView<'a> {
 }
 
 impl SortedSet {
-    #[inline]
-    pub(super) fn large(&self) -> Option<&Large> {
-        if let Form::Large(large) = &self.0 { Some(large) } else { None }
-    }
-
     /// Builds a set of members that are distinct and in order, directly in the form that they need.
     pub(crate) fn of<'a>(members: impl ExactSizeIterator<Item = Scored<'a>> + Clone) -> Self {
         let is_small = members.clone().all(|(member, _)| small::can_hold(members.len(), member));

@@ -3,7 +3,7 @@
 //! The position becomes a hole, which the next new key fills. Holes form a ring through their links, in the
 //! order in which they were made: `next` leads to a newer one, and `hash` to an older.
 
-use super::Table;
+use super::{Link, Table};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Holes {
@@ -11,8 +11,8 @@ pub(super) struct Holes {
     oldest: u32,
 }
 
-impl<Extra: Copy> Table<Extra> {
-    /// Removes the key at a position and leaves a hole, whose `Extra` stays.
+impl Table {
+    /// Removes the key at a position and leaves a hole, whose key and value are empty.
     pub(crate) fn vacate(&mut self, position: usize) {
         self.unlink(position);
         self.records.clear(position);
@@ -25,6 +25,11 @@ impl<Extra: Copy> Table<Extra> {
         self.join_holes(newest, position);
         self.join_holes(position, oldest);
         self.holes.len += 1;
+    }
+
+    /// Where the next new key will go. Finding a hole reads another.
+    pub(super) fn next_position(&self) -> usize {
+        if self.holes.len > 0 { self.newest_hole() } else { self.positions }
     }
 
     /// The newest is the likeliest to be cached.
@@ -54,16 +59,16 @@ impl<Extra: Copy> Table<Extra> {
     }
 
     fn newest_hole(&self) -> usize {
-        self.links[self.oldest_hole()].hash as usize
+        self.records.link(self.oldest_hole()).hash as usize
     }
 
     fn join_holes(&mut self, older: usize, newer: usize) {
-        self.links[older].next = newer as u32;
-        self.links[newer].hash = older as u32;
+        self.records.link_mut(older).next = newer as u32;
+        self.records.link_mut(newer).hash = older as u32;
     }
 
     fn forget_hole(&mut self, hole: usize) {
-        let (older, newer) = (self.links[hole].hash, self.links[hole].next);
+        let Link { hash: older, next: newer } = self.records.link(hole);
         self.join_holes(older as usize, newer as usize);
         if self.oldest_hole() == hole {
             self.holes.oldest = newer;

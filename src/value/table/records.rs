@@ -1,20 +1,30 @@
-//! A table's keys and values by position, in pages of equal cells.
+//! A table's records by position, in pages of equal cells.
 //!
-//! A cell is `length, key length, key, value`. Each page finds the width that costs it least, so members of
-//! like size take two bytes each beyond their own and no allocation. One that does not fit is an outlier:
-//! it is boxed, and its cell holds [`OUTLIER`] and its place in the page's list of those.
+//! A cell is `link, length, key length, key, value`, so a search that reaches it has all that it needs. Each
+//! page finds the width that costs it least, so members of like size take no allocation. One that does not
+//! fit is an outlier: it is boxed, and its cell holds [`OUTLIER`] and its place in the page's list of those.
 
 use smallvec::SmallVec;
 
-use crate::raw::{prefetch, prefetch_bytes};
+use crate::raw::{prefetch, prefetch_address, prefetch_bytes};
 
 const PAGE_CELLS: usize = 256;
-const HEADER_BYTES: usize = 2;
+const LINK_BYTES: usize = size_of::<Link>();
+const LENGTHS_BYTES: usize = 2;
+const HEADER_BYTES: usize = LINK_BYTES + LENGTHS_BYTES;
 const OUTLIER: u8 = u8::MAX;
 /// What an outlier costs beyond its bytes, with the allocator's rounding and something for being slower.
 const OUTLIER_BYTES: usize = size_of::<Outlier>() + 24;
 /// A cell with more room than this to spare suggests a narrower page.
 const TOLERATED_SPARE_BYTES: usize = 8;
+
+/// A record's place in its bucket's chain. Cells are not aligned.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C, packed)]
+pub(super) struct Link {
+    pub(super) hash: u32,
+    pub(super) next: u32,
+}
 
 /// A key and a value end to end, out of their table.
 pub(crate) struct Pair {
@@ -57,14 +67,25 @@ struct Page {
 }
 
 impl Page {
+    /// From its lengths on.
     #[inline(always)]
     fn cell(&self, cell: usize) -> &[u8] {
-        &self.cells[cell * usize::from(self.width)..]
+        &self.cells[cell * usize::from(self.width) + LINK_BYTES..]
     }
 
     #[inline(always)]
     fn cell_mut(&mut self, cell: usize) -> &mut [u8] {
-        &mut self.cells[cell * usize::from(self.width)..]
+        &mut self.cells[cell * usize::from(self.width) + LINK_BYTES..]
+    }
+
+    #[inline(always)]
+    fn link(&self, cell: usize) -> Link {
+        bytemuck::pod_read_unaligned(&self.cells[cell * usize::from(self.width)..][..LINK_BYTES])
+    }
+
+    #[inline(always)]
+    fn link_mut(&mut self, cell: usize) -> &mut Link {
+        bytemuck::from_bytes_mut(&mut self.cells[cell * usize::from(self.width)..][..LINK_BYTES])
     }
 
     fn room(&self) -> usize {
@@ -109,7 +130,7 @@ impl Page {
             return self.write_outlier(cell, key.len(), [key, value].concat().into());
         };
         self.misfits += u16::from(spare > TOLERATED_SPARE_BYTES);
-        let (header, bytes) = self.cell_mut(cell).split_at_mut(HEADER_BYTES);
+        let (header, bytes) = self.cell_mut(cell).split_at_mut(LENGTHS_BYTES);
         header.copy_from_slice(&[len as u8, key.len() as u8]);
         bytes[..key.len()].copy_from_slice(key);
         if !value.is_empty() {
@@ -120,7 +141,7 @@ impl Page {
     fn write_outlier(&mut self, cell: usize, key_len: usize, bytes: Box<[u8]>) {
         let key_len = u32::try_from(key_len).expect("values are limited to 32 bits of length");
         let header = [OUTLIER, self.outliers.len() as u8];
-        self.cell_mut(cell)[..HEADER_BYTES].copy_from_slice(&header);
+        self.cell_mut(cell)[..LENGTHS_BYTES].copy_from_slice(&header);
         self.misfits += u16::from(bytes.len() < usize::from(OUTLIER) || self.room() > TOLERATED_SPARE_BYTES);
         self.outlier_bytes += bytes.len();
         self.outliers.push(Outlier { bytes, key_len, cell: cell as u8 });
@@ -147,7 +168,10 @@ impl Page {
             let cells = vec![0; width * usize::from(self.len)];
             let fitted = Page { cells, width: width as u16, len: self.len, ..Page::default() };
             let mut old = std::mem::replace(self, fitted);
-            (0..self.len.into()).for_each(|cell| self.put(cell, old.take(cell)));
+            for cell in 0..self.len.into() {
+                *self.link_mut(cell) = old.link(cell);
+                self.put(cell, old.take(cell));
+            }
         }
         self.misfits = 0;
     }
@@ -191,6 +215,16 @@ impl Records {
     #[inline(always)]
     pub(super) fn get(&self, position: usize) -> (&[u8], &[u8]) {
         self.pages[position / PAGE_CELLS].get(position % PAGE_CELLS)
+    }
+
+    #[inline(always)]
+    pub(super) fn link(&self, position: usize) -> Link {
+        self.pages[position / PAGE_CELLS].link(position % PAGE_CELLS)
+    }
+
+    #[inline(always)]
+    pub(super) fn link_mut(&mut self, position: usize) -> &mut Link {
+        self.pages[position / PAGE_CELLS].link_mut(position % PAGE_CELLS)
     }
 
     /// Adds an empty record at `position`, which is the length so far.
@@ -251,10 +285,12 @@ impl Records {
         self.edit(position, Page::take)
     }
 
-    /// The record must be empty.
+    /// Moves a record with its link into an empty one, and leaves it empty.
     #[inline]
-    pub(super) fn put(&mut self, position: usize, pair: Pair) {
-        self.edit(position, |page, cell| page.put(cell, pair));
+    pub(super) fn relocate(&mut self, from: usize, to: usize) {
+        *self.link_mut(to) = self.link(from);
+        let pair = self.take(from);
+        self.edit(to, |page, cell| page.put(cell, pair));
     }
 
     /// Choosing a width reads the whole page, so that waits until the writes have paid for it.
@@ -276,14 +312,18 @@ impl Records {
         self.pages.iter().take(4).for_each(prefetch);
     }
 
-    #[inline]
+    /// A position just past the end is where the next record will go.
+    #[inline(always)]
     pub(super) fn prefetch(&self, position: usize) {
-        let page = &self.pages[position / PAGE_CELLS];
-        prefetch_bytes(&page.cell(position % PAGE_CELLS)[..page.width.into()]);
+        let Some(Page { cells, width, .. }) = self.pages.get(position / PAGE_CELLS) else { return };
+        let (start, width) =
+            (cells.as_ptr().addr() + position % PAGE_CELLS * usize::from(*width), usize::from(*width));
+        // Counting the lines that it straddles would take a branch that cannot be predicted.
+        (0..width).step_by(64).chain([width - 1]).for_each(|offset| prefetch_address(start + offset));
     }
 
     /// Follows [`Records::prefetch`], for a record that may lie outside its cell.
-    #[inline]
+    #[inline(always)]
     pub(super) fn prefetch_outlier(&self, position: usize) {
         let page = &self.pages[position / PAGE_CELLS];
         if let [OUTLIER, index, ..] = *page.cell(position % PAGE_CELLS) {
