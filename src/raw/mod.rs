@@ -1,9 +1,11 @@
-//! The only unsafe code: pages from the operating system, and two processor instructions.
+//! The only unsafe code: pages from the operating system, two processor instructions, and Lua's stack.
 //!
 //! Entries and buckets are plain bytes on a [`Page`], so everything above this module is safe Rust.
 #![allow(unsafe_code)]
 
 mod cpu;
+#[cfg(feature = "server")]
+pub(crate) mod lua;
 mod pages;
 mod slab;
 

@@ -4,8 +4,6 @@
 //! instructions. Killing and the script's first write exclude each other, so a killed script has changed
 //! nothing.
 
-use std::time::Duration;
-
 use crate::command::{Flags, Outcome, Refusal, is};
 use crate::keyspace::Tick;
 use crate::server::dispatch::Request;
@@ -20,7 +18,7 @@ const UNKILLABLE: Refusal = Refusal::new(
      the script termination or kill the server in a hard way using the SHUTDOWN NOSAVE command.",
 );
 /// Between two turns for the other connections of an overdue script's thread.
-const TURN_INTERVAL: Duration = Duration::from_millis(1);
+const TURN_INTERVAL_NANOS: u64 = 1_000_000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Overdue {
@@ -33,7 +31,7 @@ pub(super) enum Overdue {
 pub(super) struct Timer<'a> {
     worker: &'a Worker,
     since: Tick,
-    wait: Duration,
+    wait_nanos: u64,
     is_overdue: bool,
     is_killed: bool,
     has_written: bool,
@@ -41,9 +39,9 @@ pub(super) struct Timer<'a> {
 
 impl<'a> Timer<'a> {
     /// With a threshold of zero a script is never overdue.
-    pub(super) fn start(worker: &'a Worker, threshold_ms: u64) -> Self {
-        let wait = if threshold_ms == 0 { Duration::MAX } else { Duration::from_millis(threshold_ms) };
-        Self { worker, since: Tick::now(), wait, is_overdue: false, is_killed: false, has_written: false }
+    pub(super) fn start(worker: &'a Worker, since: Tick, threshold_ms: u64) -> Self {
+        let wait_nanos = if threshold_ms == 0 { u64::MAX } else { threshold_ms.saturating_mul(1_000_000) };
+        Self { worker, since, wait_nanos, is_overdue: false, is_killed: false, has_written: false }
     }
 
     pub(super) fn has_written(&self) -> bool {
@@ -63,8 +61,8 @@ impl<'a> Timer<'a> {
     }
 
     #[inline]
-    pub(super) fn is_killed(&mut self) -> bool {
-        if !self.is_killed && self.since.elapsed() >= self.wait {
+    pub(super) fn is_killed(&mut self, now: Tick) -> bool {
+        if !self.is_killed && now.nanos_since(self.since) >= self.wait_nanos {
             self.serve_others();
         }
         self.is_killed
@@ -85,7 +83,7 @@ impl<'a> Timer<'a> {
         self.worker.serve_others();
         self.is_killed = *server.scripts.overdue.lock() == Some(Overdue::Killed)
             || server.is_stop_requested() && !self.has_written;
-        (self.since, self.wait) = (Tick::now(), TURN_INTERVAL);
+        (self.since, self.wait_nanos) = (Tick::now(), TURN_INTERVAL_NANOS);
     }
 }
 

@@ -4,14 +4,25 @@
 //! recently used first, because some clients write their arguments into the source.
 
 use std::collections::HashMap;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
+use super::confinement::is_confined;
 use super::shebang::Flags;
 
 const MAX_EVICTABLE_SCRIPTS: usize = 500;
 
 /// Forty hexadecimal digits, in lower case.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Digest([u8; 40]);
+
+impl Hash for Digest {
+    /// Many sources with the same first 64 bits are beyond anybody's means.
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        hasher.write(&self.0[..16]);
+    }
+}
 
 impl Digest {
     pub(super) fn of(source: &[u8]) -> Self {
@@ -33,25 +44,47 @@ impl Digest {
 }
 
 pub(super) struct Script {
-    pub(super) source: Box<[u8]>,
+    pub(super) digest: Digest,
+    pub(super) source: Arc<[u8]>,
     pub(super) flags: Flags,
+    /// It is short, and touches only the keys that it is given.
+    pub(super) is_confined: bool,
+    is_cached: AtomicBool,
+    last_use: AtomicU64,
+}
+
+impl Script {
+    /// `code` is what follows any shebang, and compiles.
+    pub(super) fn new(digest: Digest, source: &[u8], flags: Flags, code: &[u8]) -> Script {
+        let (is_cached, last_use) = (AtomicBool::new(true), AtomicU64::new(0));
+        Script { digest, source: source.into(), flags, is_confined: is_confined(code), is_cached, last_use }
+    }
+
+    /// Once false, it stays false.
+    #[inline]
+    pub(super) fn is_cached(&self) -> bool {
+        self.is_cached.load(Relaxed)
+    }
+
+    /// Notes a use, at a time that is counted in [`Cache::loads`].
+    #[inline]
+    pub(super) fn date(&self, loads: u64) {
+        if self.last_use.load(Relaxed) != loads {
+            self.last_use.store(loads, Relaxed);
+        }
+    }
 }
 
 /// The bytes that a script counts for.
 pub(super) fn weight(source: &[u8]) -> usize {
-    source.len() + size_of::<(Digest, Cached)>()
-}
-
-struct Cached {
-    script: Script,
-    last_use: u64,
+    source.len() + size_of::<(Digest, Script)>()
 }
 
 #[derive(Default)]
 pub(super) struct Cache {
-    scripts: HashMap<Digest, Cached>,
+    scripts: HashMap<Digest, Arc<Script>>,
     evictable: Vec<Digest>,
-    uses: u64,
+    loads: u64,
     weight: usize,
 }
 
@@ -64,26 +97,24 @@ impl Cache {
         self.weight
     }
 
-    pub(super) fn peek(&self, digest: &Digest) -> Option<&Script> {
-        self.scripts.get(digest).map(|cached| &cached.script)
+    /// How many scripts have ever been added.
+    pub(super) fn loads(&self) -> u64 {
+        self.loads
     }
 
-    /// Counts as a use.
-    pub(super) fn get(&mut self, digest: &Digest) -> Option<&Script> {
-        let cached = self.scripts.get_mut(digest)?;
-        self.uses += 1;
-        cached.last_use = self.uses;
-        Some(&cached.script)
+    pub(super) fn get(&self, digest: &Digest) -> Option<&Arc<Script>> {
+        self.scripts.get(digest)
     }
 
     /// Adds a script that is not in the cache, as evictable.
-    pub(super) fn insert(&mut self, digest: Digest, script: Script) {
+    pub(super) fn insert(&mut self, script: Arc<Script>) {
         if self.evictable.len() == MAX_EVICTABLE_SCRIPTS {
             self.evict();
         }
+        self.loads += 1;
         self.weight += weight(&script.source);
-        self.scripts.insert(digest, Cached { script, last_use: self.uses });
-        self.evictable.push(digest);
+        self.evictable.push(script.digest);
+        self.scripts.insert(script.digest, script);
     }
 
     pub(super) fn pin(&mut self, digest: &Digest) {
@@ -92,8 +123,16 @@ impl Cache {
 
     /// Returns false if every script is pinned.
     pub(super) fn evict(&mut self) -> bool {
-        let oldest = (0..self.evictable.len()).min_by_key(|&at| self.scripts[&self.evictable[at]].last_use);
-        let evicted = oldest.and_then(|at| self.scripts.remove(&self.evictable.swap_remove(at)));
-        evicted.inspect(|evicted| self.weight -= weight(&evicted.script.source)).is_some()
+        let last_use = |&at: &usize| self.scripts[&self.evictable[at]].last_use.load(Relaxed);
+        let Some(oldest) = (0..self.evictable.len()).min_by_key(last_use) else { return false };
+        let evicted = self.scripts.remove(&self.evictable.remove(oldest)).expect("it is cached");
+        evicted.is_cached.store(false, Relaxed);
+        self.weight -= weight(&evicted.source);
+        true
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.scripts.values().for_each(|script| script.is_cached.store(false, Relaxed));
+        *self = Cache { loads: self.loads, ..Cache::default() };
     }
 }

@@ -2,7 +2,7 @@
 
 use super::busy::{self, Timer};
 use super::cache::{Cache, Digest};
-use super::engine::{Engine, Invocation};
+use super::engine::{Engine, Invocation, NO_SCRIPT, Name};
 use super::host::ScriptHost;
 use super::shebang::Flags;
 use crate::command::{Family, Keys, Outcome, Refusal, commands, integer, is};
@@ -14,19 +14,18 @@ use crate::server::dispatch::Request;
 use crate::server::session::Park;
 
 const KEYS: Keys = Keys::Counted(2, 1);
-const NO_SCRIPT: Refusal = Refusal::new("NOSCRIPT No matching script.");
 
 pub(in crate::server) const FAMILY: Family<SessionHandler> = commands! { "scripting":
-    "eval", -3, [NOSCRIPT STALE SKIP_MONITOR MAY_REPLICATE EXCLUSIVE], KEYS,
-        |request, reply| evaluate(request, None, Flags::empty(), reply),
+    "eval", -3, [NOSCRIPT STALE SKIP_MONITOR MAY_REPLICATE], KEYS,
+        |request, reply| evaluate(request, Name::Source(request.args[1]), Flags::empty(), reply),
         "Runs a Lua script as one atomic step.";
-    "eval_ro", -3, [READONLY NOSCRIPT STALE SKIP_MONITOR EXCLUSIVE], KEYS,
-        |request, reply| evaluate(request, None, Flags::NO_WRITES, reply),
+    "eval_ro", -3, [READONLY NOSCRIPT STALE SKIP_MONITOR], KEYS,
+        |request, reply| evaluate(request, Name::Source(request.args[1]), Flags::NO_WRITES, reply),
         "Runs a Lua script that may not write.";
-    "evalsha", -3, [NOSCRIPT STALE SKIP_MONITOR MAY_REPLICATE EXCLUSIVE], KEYS,
+    "evalsha", -3, [NOSCRIPT STALE SKIP_MONITOR MAY_REPLICATE], KEYS,
         |request, reply| evaluate_cached(request, Flags::empty(), reply),
         "Runs a cached script, named by its SHA-1.";
-    "evalsha_ro", -3, [READONLY NOSCRIPT STALE SKIP_MONITOR EXCLUSIVE], KEYS,
+    "evalsha_ro", -3, [READONLY NOSCRIPT STALE SKIP_MONITOR], KEYS,
         |request, reply| evaluate_cached(request, Flags::NO_WRITES, reply),
         "Runs a cached script that may not write.";
     "script|exists", -3, [NOSCRIPT STALE EXCLUSIVE], Keys::None, exists,
@@ -41,11 +40,10 @@ pub(in crate::server) const FAMILY: Family<SessionHandler> = commands! { "script
 };
 
 fn evaluate_cached(request: &mut Request, imposed: Flags, reply: &mut Reply) -> Outcome {
-    evaluate(request, Some(Digest::parse(request.args[1]).ok_or(NO_SCRIPT)?), imposed, reply)
+    evaluate(request, Name::Digest(&Digest::parse(request.args[1]).ok_or(NO_SCRIPT)?), imposed, reply)
 }
 
-/// Without a digest, the first argument is the source.
-fn evaluate(request: &mut Request, digest: Option<Digest>, imposed: Flags, reply: &mut Reply) -> Outcome {
+fn evaluate(request: &mut Request, name: Name, imposed: Flags, reply: &mut Reply) -> Outcome {
     let (worker, config, args) = (request.worker, request.config(), request.args);
     let key_count =
         usize::try_from(integer(args[2])?).or(Err(Refusal::new("ERR Number of keys can't be negative")))?;
@@ -57,34 +55,33 @@ fn evaluate(request: &mut Request, digest: Option<Digest>, imposed: Flags, reply
         Room::Full => true,
         Room::Pending => return request.park(Park::next_turn()),
     };
-    let memory_limit_bytes = config.lua_memory_limit;
-    request.in_transaction(&Claim::exclusive(), |session, txn| {
-        worker.server.scripts.with_engine(|engine, cache| {
-            let digest = digest.map_or_else(|| engine.load(cache, args[1], memory_limit_bytes), Ok)?;
-            let script = cache.get(&digest).ok_or(NO_SCRIPT)?;
-            let declared = script.flags;
-            if declared.contains(Flags::DECLARED) && !declared.contains(imposed) {
-                return Err(Refusal::new("ERR Can not execute a script with write flag using *_ro command."));
-            }
-            let (db, timer) = (session.db, Timer::start(worker, config.busy_reply_threshold));
-            let mut host = ScriptHost {
-                worker,
-                session,
-                txn,
-                timer,
-                flags: declared | imposed,
-                is_memory_full,
-                slots: Slots::None,
-            };
-            host.admit_script()?;
-            let outcome = engine.run(
-                &Invocation { digest, script, keys, arguments, memory_limit_bytes },
-                &mut host,
-                reply,
-            );
-            host.session.db = db;
-            outcome
-        })
+    let (scripts, memory_limit_bytes) = (&worker.server.scripts, config.lua_memory_limit);
+    let (found, mut claim) = (scripts.find(name), Claim::default());
+    let is_confined = found.as_ref().is_some_and(|found| found.script.is_confined);
+    if is_confined {
+        request.keyed().claim(&worker.server.engine, &mut claim);
+    } else {
+        claim.make_exclusive();
+    }
+    request.in_transaction(&claim, |session, txn| {
+        let compiled = match found.filter(|found| found.script.is_cached()) {
+            Some(found) => found,
+            None => scripts.prepare(name, memory_limit_bytes)?,
+        };
+        let declared = compiled.script.flags;
+        if declared.contains(Flags::DECLARED) && !declared.contains(imposed) {
+            return Err(Refusal::new("ERR Can not execute a script with write flag using *_ro command."));
+        }
+        // Others could not be served by a thread that holds shards, and a confined script ends by itself.
+        let threshold_ms = if is_confined { 0 } else { config.busy_reply_threshold };
+        let (db, timer) = (session.db, Timer::start(worker, session.trace.tick, threshold_ms));
+        let (flags, slots) = (declared | imposed, Slots::None);
+        let mut host = ScriptHost { worker, session, txn, timer, flags, is_memory_full, slots };
+        host.admit_script()?;
+        let invocation = Invocation { compiled: &compiled, keys, arguments, memory_limit_bytes };
+        let outcome = scripts.with_engine(|engine| engine.run(&invocation, &mut host, reply));
+        host.session.db = db;
+        outcome
     })
 }
 
@@ -99,17 +96,17 @@ fn room(request: &Request, imposed: Flags, policy: EvictionPolicy) -> Room {
     }
 }
 
-fn with_engine(request: &mut Request, work: impl FnOnce(&mut Engine, &mut Cache) -> Outcome) -> Outcome {
+fn with_cache(request: &mut Request, work: impl FnOnce(&mut Engine, &mut Cache) -> Outcome) -> Outcome {
     let scripts = &request.server().scripts;
-    request.in_transaction(&Claim::exclusive(), |_, _| scripts.with_engine(work))
+    request.in_transaction(&Claim::exclusive(), |_, _| scripts.with_cache(work))
 }
 
 fn exists(request: &mut Request, reply: &mut Reply) -> Outcome {
     let names = &request.args[2..];
-    with_engine(request, |_, cache| {
+    with_cache(request, |_, cache| {
         reply.array(names.len());
         for name in names {
-            reply.flag(Digest::parse(name).is_some_and(|digest| cache.peek(&digest).is_some()));
+            reply.flag(Digest::parse(name).is_some_and(|digest| cache.get(&digest).is_some()));
         }
         Ok(())
     })
@@ -121,8 +118,9 @@ fn flush(request: &mut Request, reply: &mut Reply) -> Outcome {
         [mode] if is(mode, "sync") || is(mode, "async") => {}
         _ => return Err(Refusal::new("ERR SCRIPT FLUSH only support SYNC|ASYNC option")),
     }
-    with_engine(request, |engine, cache| {
-        (*engine, *cache) = (Engine::new(), Cache::default());
+    with_cache(request, |engine, cache| {
+        cache.clear();
+        engine.restart();
         reply.ok();
         Ok(())
     })
@@ -139,9 +137,9 @@ fn kill(request: &mut Request, reply: &mut Reply) -> Outcome {
 }
 
 fn load(request: &mut Request, reply: &mut Reply) -> Outcome {
-    let (source, memory_limit_bytes) = (request.args[2], request.config().lua_memory_limit);
-    with_engine(request, |engine, cache| {
-        let digest = engine.load(cache, source, memory_limit_bytes)?;
+    let (source, memory_limit_bytes) = (Name::Source(request.args[2]), request.config().lua_memory_limit);
+    with_cache(request, |engine, cache| {
+        let digest = engine.prepare(cache, source, memory_limit_bytes)?.script.digest;
         cache.pin(&digest);
         reply.bulk(digest.hex());
         Ok(())
@@ -150,7 +148,7 @@ fn load(request: &mut Request, reply: &mut Reply) -> Outcome {
 
 fn show(request: &mut Request, reply: &mut Reply) -> Outcome {
     let digest = Digest::parse(request.args[2]).ok_or(NO_SCRIPT)?;
-    with_engine(request, |_, cache| {
+    with_cache(request, |_, cache| {
         reply.bulk(&cache.get(&digest).ok_or(NO_SCRIPT)?.source);
         Ok(())
     })

@@ -1,20 +1,20 @@
 //! One thread's interpreter: compiles scripts of the shared cache as it first meets them, and runs them.
-//!
-//! Lua's memory limit is set only while it compiles or runs a script.
 
 use std::collections::HashMap;
-use std::mem;
-
-use mlua::{Function, LuaString, Value};
+use std::rc::Rc;
+use std::sync::Arc;
 
 use super::cache::{Cache, Digest, Script, weight};
-use super::heap::{out_of_memory, set_limit};
 use super::run::{HOST, Host, RUN, Run};
-use super::sandbox::Sandbox;
-use super::to_resp::{self, FormNames};
-use super::{error, shebang};
+use super::sandbox::{self, ARGV_NAME, ENVIRONMENT, FUNCTIONS, GLOBALS, HANDLER, KEYS_NAME};
+use super::{error, shebang, to_resp};
 use crate::command::{Outcome, Refusal};
+use crate::raw::lua::{Error, Lua, Result, Slot, Stack};
 use crate::resp::Reply;
+
+pub(super) const NO_SCRIPT: Refusal = Refusal::new("NOSCRIPT No matching script.");
+const CACHE_FULL: Refusal =
+    Refusal::new("OOM the script cache is full: use SCRIPT FLUSH or raise lua-memory-limit");
 
 /// Lua collects only while it allocates, so a script that leaves this much behind is followed by a
 /// collection.
@@ -22,20 +22,36 @@ const GARBAGE_WORTH_COLLECTING_BYTES: usize = 16 << 20;
 /// The sources in the cache may take this fraction of the memory limit, which leaves scripts room to run.
 const SOURCE_SHARE_OF_MEMORY: usize = 4;
 
+/// How a request says which script it means.
+#[derive(Clone, Copy)]
+pub(super) enum Name<'a> {
+    Digest(&'a Digest),
+    Source(&'a [u8]),
+}
+
+pub(super) struct Compiled {
+    pub(super) script: Arc<Script>,
+    /// Of its function, in [`FUNCTIONS`].
+    position: usize,
+}
+
 pub(super) struct Engine {
-    sandbox: Sandbox,
-    form_names: FormNames,
+    lua: Lua,
     /// May still hold scripts that have left the cache.
-    compiled: HashMap<Digest, Function>,
+    by_digest: HashMap<Digest, Rc<Compiled>>,
+    /// The same ones. This hash is several times as quick as SHA-1.
+    by_source: HashMap<Arc<[u8]>, Rc<Compiled>>,
+    free_positions: Vec<usize>,
     compiled_weight: usize,
-    reply_buffer: Reply,
+    run: Run,
     used_after_collection_bytes: usize,
+    /// What it counts for in the server's total.
+    pub(super) reported_bytes: usize,
 }
 
 /// One call of a script.
 pub(super) struct Invocation<'a> {
-    pub(super) digest: Digest,
-    pub(super) script: &'a Script,
+    pub(super) compiled: &'a Compiled,
     pub(super) keys: &'a [&'a [u8]],
     pub(super) arguments: &'a [&'a [u8]],
     pub(super) memory_limit_bytes: usize,
@@ -43,108 +59,175 @@ pub(super) struct Invocation<'a> {
 
 impl Engine {
     pub(super) fn new() -> Self {
-        let sandbox = Sandbox::new().expect("the sandbox's own code is valid");
         Self {
-            form_names: FormNames::new(&sandbox.lua).expect("no memory limit is set"),
-            sandbox,
-            compiled: HashMap::new(),
+            lua: sandbox::new().expect("the sandbox's own code is valid"),
+            by_digest: HashMap::new(),
+            by_source: HashMap::new(),
+            free_positions: Vec::new(),
             compiled_weight: 0,
-            reply_buffer: Reply::default(),
+            run: Run::new(),
             used_after_collection_bytes: 0,
+            reported_bytes: 0,
         }
     }
 
+    pub(super) fn restart(&mut self) {
+        *self = Engine { reported_bytes: self.reported_bytes, ..Engine::new() };
+    }
+
     pub(super) fn used_bytes(&self) -> usize {
-        self.sandbox.lua.used_memory()
+        self.lua.used_bytes()
+    }
+
+    /// The script, if it is compiled and still cached.
+    #[inline]
+    pub(super) fn find(&self, name: Name) -> Option<Rc<Compiled>> {
+        let compiled = match name {
+            Name::Digest(digest) => self.by_digest.get(digest),
+            Name::Source(source) => self.by_source.get(source),
+        };
+        compiled.filter(|compiled| compiled.script.is_cached()).cloned()
     }
 
     /// Drops the code of scripts that have left the cache, once there is enough of it.
     pub(super) fn follow(&mut self, cache: &Cache) {
         if self.compiled_weight > cache.weight() + cache.weight() / 2 {
-            self.compiled.retain(|digest, _| cache.peek(digest).is_some());
-            let kept = self.compiled.keys().filter_map(|digest| cache.peek(digest));
-            self.compiled_weight = kept.map(|script| weight(&script.source)).sum();
+            let gone = self.by_digest.values().filter(|compiled| !compiled.script.is_cached());
+            let gone: Vec<Digest> = gone.map(|compiled| compiled.script.digest).collect();
+            gone.iter().for_each(|digest| self.forget(digest));
         }
     }
 
-    /// Adds a script to the cache, unless it is there or does not compile.
-    pub(super) fn load(
+    fn forget(&mut self, digest: &Digest) {
+        let Some(compiled) = self.by_digest.remove(digest) else { return };
+        self.by_source.remove(&compiled.script.source);
+        self.compiled_weight -= weight(&compiled.script.source);
+        self.free_positions.push(compiled.position);
+        // Should this fail, the function stays until its position is used again.
+        _ = self.lua.with(usize::MAX, |stack| {
+            stack.push(false)?;
+            stack.set_element(FUNCTIONS, compiled.position)
+        });
+    }
+
+    /// Compiles a script unless it has been. A source that is new is added to the cache, if it compiles.
+    pub(super) fn prepare(
         &mut self,
         cache: &mut Cache,
-        source: &[u8],
+        name: Name,
         memory_limit_bytes: usize,
-    ) -> Outcome<Digest> {
-        let digest = Digest::of(source);
-        if cache.peek(&digest).is_some() {
-            return Ok(digest);
+    ) -> Outcome<Rc<Compiled>> {
+        if let Some(compiled) = self.find(name) {
+            return Ok(compiled);
         }
-        let (flags, _) = shebang::split(source)?;
-        let room = (memory_limit_bytes / SOURCE_SHARE_OF_MEMORY).checked_sub(weight(source));
-        while room.is_none_or(|room| cache.weight() > room) {
-            if room.is_none() || !cache.evict() {
-                return Err(Refusal::new(
-                    "OOM the script cache is full: use SCRIPT FLUSH or raise lua-memory-limit",
-                ));
+        let digest = match name {
+            Name::Digest(digest) => *digest,
+            Name::Source(source) => Digest::of(source),
+        };
+        self.forget(&digest);
+        let compiled = match (cache.get(&digest), name) {
+            (Some(script), _) => {
+                let position = self.compile(shebang::split(&script.source)?.1, memory_limit_bytes)?;
+                Compiled { script: Arc::clone(script), position }
             }
-        }
-        self.function(digest, source, memory_limit_bytes)?;
-        cache.insert(digest, Script { source: source.into(), flags });
-        Ok(digest)
+            (None, Name::Digest(_)) => return Err(NO_SCRIPT),
+            (None, Name::Source(source)) => {
+                let (flags, code) = shebang::split(source)?;
+                make_room(cache, weight(source), memory_limit_bytes)?;
+                let position = self.compile(code, memory_limit_bytes)?;
+                let script = Arc::new(Script::new(digest, source, flags, code));
+                cache.insert(Arc::clone(&script));
+                Compiled { script, position }
+            }
+        };
+        let compiled = Rc::new(compiled);
+        self.compiled_weight += weight(&compiled.script.source);
+        self.by_source.insert(Arc::clone(&compiled.script.source), Rc::clone(&compiled));
+        self.by_digest.insert(digest, Rc::clone(&compiled));
+        Ok(compiled)
     }
 
-    fn function(&mut self, digest: Digest, source: &[u8], memory_limit_bytes: usize) -> Outcome<Function> {
-        if let Some(function) = self.compiled.get(&digest) {
-            return Ok(function.clone());
-        }
-        let (_, code) = shebang::split(source)?;
-        set_limit(&self.sandbox.lua, memory_limit_bytes);
-        let compiled = self.sandbox.compile(code);
-        set_limit(&self.sandbox.lua, 0);
+    /// Returns the function's position.
+    fn compile(&mut self, code: &[u8], memory_limit_bytes: usize) -> Outcome<usize> {
+        let position = self.free_positions.last().copied().unwrap_or(self.by_digest.len() + 1);
+        let outcome = self.lua.with(memory_limit_bytes, |stack| {
+            stack.compile(code, error::SCRIPT_SOURCE.as_bytes(), ENVIRONMENT)?;
+            stack.set_element(FUNCTIONS, position)
+        });
         self.tidy(memory_limit_bytes);
-        let function = compiled.map_err(|failure| {
-            format!("ERR Error compiling script (new function): {}", error::message(&failure))
+        outcome.map_err(|failure| {
+            format!("ERR Error compiling script (new function): {}", String::from_utf8_lossy(failure.text()))
         })?;
-        self.compiled.insert(digest, function.clone());
-        self.compiled_weight += weight(source);
-        Ok(function)
+        self.free_positions.pop();
+        Ok(position)
     }
 
     /// If the script fails, part of its result may have been written.
     pub(super) fn run(&mut self, call: &Invocation, host: &mut dyn Host, reply: &mut Reply) -> Outcome {
-        let function = self.function(call.digest, &call.script.source, call.memory_limit_bytes)?;
-        let mut run = Run::new(call.memory_limit_bytes, mem::take(&mut self.reply_buffer));
-        let outcome = HOST.set(host, || RUN.set(&mut run, || self.execute(&function, call, reply)));
-        self.reply_buffer = run.reply;
-        self.tidy(call.memory_limit_bytes);
-        outcome.map_err(|failure| {
-            let text = run.failure.unwrap_or_else(|| error::reply_text(&failure));
+        let Engine { lua, run, .. } = self;
+        run.reset();
+        let outcome = HOST.set(host, || {
+            RUN.set(run, || lua.with(call.memory_limit_bytes, |stack| execute(stack, call, reply)))
+        });
+        run.reply.clear();
+        let outcome = outcome.map_err(|failure| {
+            let text = match failure {
+                // Lua calls the handler for anything else.
+                Error::Thrown => {
+                    run.failure.take().unwrap_or_else(|| error::reply_text(&Error::out_of_memory()))
+                }
+                other => error::reply_text(&other),
+            };
             String::from_utf8_lossy(&text).into_owned().into()
-        })
+        });
+        self.tidy(call.memory_limit_bytes);
+        outcome
     }
 
-    fn execute(&self, function: &Function, call: &Invocation, reply: &mut Reply) -> mlua::Result<()> {
-        let lua = &self.sandbox.lua;
-        let input_bytes = call.keys.iter().chain(call.arguments).map(|word| word.len() + size_of::<Value>());
-        if lua.used_memory() + input_bytes.sum::<usize>() > call.memory_limit_bytes {
-            return Err(out_of_memory());
-        }
-        let keys = lua.create_sequence_from(call.keys.iter().map(LuaString::wrap))?;
-        let arguments = lua.create_sequence_from(call.arguments.iter().map(LuaString::wrap))?;
-        set_limit(lua, call.memory_limit_bytes);
-        let returned = self.sandbox.runner.call((function, &keys, &arguments));
-        set_limit(lua, 0);
-        match returned? {
-            (true, result) => to_resp::write(reply, &self.form_names, &result),
-            // Any other error has been described to the run by now.
-            (false, _) => Err(out_of_memory()),
-        }
-    }
-
+    #[inline]
     fn tidy(&mut self, memory_limit_bytes: usize) {
         let garbage = self.used_bytes().saturating_sub(self.used_after_collection_bytes);
         if garbage > GARBAGE_WORTH_COLLECTING_BYTES.min(memory_limit_bytes / 4) {
-            self.sandbox.lua.gc_collect().expect("scripts cannot make finalizers");
-            self.used_after_collection_bytes = self.used_bytes();
+            self.collect_garbage();
         }
     }
+
+    #[cold]
+    fn collect_garbage(&mut self) {
+        // The last script may have hung anything on these.
+        _ = self.lua.with(usize::MAX, |stack| {
+            [KEYS_NAME, ARGV_NAME].into_iter().try_for_each(|name| stack.clear_field(GLOBALS, name))
+        });
+        self.lua.collect_garbage();
+        self.used_after_collection_bytes = self.used_bytes();
+    }
+}
+
+fn make_room(cache: &mut Cache, weight: usize, memory_limit_bytes: usize) -> Outcome {
+    let room = (memory_limit_bytes / SOURCE_SHARE_OF_MEMORY).checked_sub(weight).ok_or(CACHE_FULL)?;
+    while cache.weight() > room {
+        if !cache.evict() {
+            return Err(CACHE_FULL);
+        }
+    }
+    Ok(())
+}
+
+fn execute(stack: &mut Stack, call: &Invocation, reply: &mut Reply) -> Result<()> {
+    set_words(stack, KEYS_NAME, call.keys)?;
+    set_words(stack, ARGV_NAME, call.arguments)?;
+    stack.push_element(FUNCTIONS, call.compiled.position)?;
+    stack.call(0, Some(HANDLER))?;
+    stack.read(stack.top(), |result| to_resp::write(stack, reply, result))
+}
+
+#[inline]
+fn set_words(stack: &mut Stack, name: Slot, words: &[&[u8]]) -> Result<()> {
+    stack.push_copy(name)?;
+    let table = stack.push_table(words.len(), 0)?;
+    for (&word, position) in words.iter().zip(1..) {
+        stack.push(word)?;
+        stack.set_element(table, position)?;
+    }
+    stack.set_field(GLOBALS)
 }

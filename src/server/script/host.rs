@@ -4,7 +4,7 @@ use super::busy::Timer;
 use super::run::{Host, KILLED};
 use super::shebang::Flags as ScriptFlags;
 use crate::command::{Flags, Outcome, Refusal};
-use crate::keyspace::Txn;
+use crate::keyspace::{Tick, Txn};
 use crate::resp::Reply;
 use crate::server::cluster::{self, Slots};
 use crate::server::commands::{COMMANDS, Command};
@@ -123,7 +123,7 @@ fn unknown_command(args: &[&[u8]]) -> Refusal {
 }
 
 impl Host for ScriptHost<'_, '_> {
-    fn call(&mut self, args: &[&[u8]], reply: &mut Reply) {
+    fn call(&mut self, args: &[&[u8]], reply: &mut Reply) -> bool {
         reply.limit_to(self.worker.max_reply_bytes.get());
         let outcome = self.admit(args).and_then(|command| {
             let (worker, session, txn) = (self.worker, &mut *self.session, Some(&mut *self.txn));
@@ -132,6 +132,8 @@ impl Host for ScriptHost<'_, '_> {
         if let Err(refusal) = outcome {
             reply.error(refusal.text());
         }
+        // The command's end was timed already.
+        !self.timer.is_killed(self.session.trace.tick)
     }
 
     fn knows(&self, args: &[&[u8]]) -> bool {
@@ -139,6 +141,6 @@ impl Host for ScriptHost<'_, '_> {
     }
 
     fn is_killed(&mut self) -> bool {
-        self.timer.is_killed()
+        self.timer.is_killed(Tick::now())
     }
 }

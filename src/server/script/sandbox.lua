@@ -1,52 +1,24 @@
--- Closes a fresh Lua state off. Returns the environment of scripts and the function that runs one.
+-- Closes a fresh Lua state off: fills `globals` with what scripts may use, and makes `environment` their view of it.
 --
 -- Nothing that outlives a run is writable: a script reaches each shared table only through an empty, locked
 -- proxy. Nothing catches an error without passing it through `caught`, which fails once the script is killed.
--- A function that scripts call often is wrapped only where it must be.
 
-local libraries, caught, checkpoint, record_failure, compile = ...
+local environment, globals, helpers = ...
+local caught, checkpoint, compile = helpers.caught, helpers.checkpoint, helpers.compile
 
-local error, pairs, pcall, select, setmetatable, tonumber, tostring, type, xpcall =
-  error, pairs, pcall, select, setmetatable, tonumber, tostring, type, xpcall
+local error, pairs, pcall, setmetatable, tostring, type = error, pairs, pcall, setmetatable, tostring, type
 
-local READ_ONLY = "Attempt to modify a readonly table"
-local INT_MAX, MAX_SPAN = 2 ^ 31 - 1, 2 ^ 20
-local proxies = {}
+local function refuse_write() error(helpers.READ_ONLY, 2) end
 
-local function refuse_write() error(READ_ONLY, 2) end
-
-local function protect(shared)
-  local proxy = {}
-  proxies[proxy] = true
-  return setmetatable(proxy, {__index = shared, __newindex = refuse_write, __metatable = proxy})
+local function protect(shared, proxy)
+  proxy = proxy or {}
+  return setmetatable(proxy,
+    {__index = shared, __newindex = refuse_write, __metatable = proxy, [helpers.PROXY_MARK] = true})
 end
 
-local globals = {}
-for name in ([[_VERSION assert error gcinfo getmetatable ipairs next pairs rawequal rawget select tonumber
-               tostring type]]):gmatch("%S+") do
+for name in ([[_VERSION assert error gcinfo getmetatable ipairs next pairs rawequal rawget rawset select
+               setmetatable tonumber tostring type unpack]]):gmatch("%S+") do
   globals[name] = _G[name]
-end
-
--- These write without asking a metatable.
-do
-  local insert, rawset = table.insert, rawset
-  function table.insert(t, ...)
-    if proxies[t] then error(READ_ONLY, 0) end
-    if select("#", ...) > 1 then
-      -- Every slot from the position on is moved, whether or not it is in use.
-      local position = tonumber((...)) or 1
-      if not (position > -MAX_SPAN and position <= INT_MAX) then error("position out of bounds") end
-    end
-    insert(t, ...)
-  end
-  function globals.rawset(t, ...)
-    if proxies[t] then error(READ_ONLY, 0) end
-    return rawset(t, ...)
-  end
-  function globals.setmetatable(t, ...)
-    if proxies[t] then error(READ_ONLY, 0) end
-    return setmetatable(t, ...)
-  end
 end
 
 -- These catch errors.
@@ -89,77 +61,24 @@ do
   end
 end
 
--- Lua's matcher cannot be interrupted, and recurses on the C stack without a limit.
+-- These call a function many times over. Unless that is written in Lua, the hook would never run.
 do
-  local ours, gmatch, sub, concat = libraries.string, string.gmatch, string.sub, table.concat
-  local gsub, next_match = ours.gsub, ours.next_match
-  string.find, string.match = ours.find, ours.match
+  local is_compiled, sort_plain, sort = helpers.is_compiled, helpers.sort_plain, table.sort
+  local function interpreted(f)
+    return is_compiled(f) and function(a, b) return (f(a, b)) end or f
+  end
+  local function ascending(a, b) return a < b end
 
-  local function after(first, last) return last < first and first + 1 or last + 1 end
-
-  function string.gmatch(text, pattern)
-    gmatch(text, pattern) -- This only checks the arguments.
-    local from, beyond = 1, #tostring(text) + 1
-    local function advance(first, last, ...)
-      if not first then return end
-      from = after(first, last)
-      return ...
-    end
-    return function()
-      if from <= beyond then return advance(next_match(text, pattern, from)) end
+  function table.sort(t, less)
+    if less ~= nil then
+      sort(t, interpreted(less))
+    elseif not sort_plain(t) then
+      sort(t, ascending)
     end
   end
-  string.gfind = string.gmatch
-
-  local function replacement(with, first, last, ...)
-    if not first then return end
-    if type(with) == "table" then return first, last, with[(...)] end
-    return first, last, (with(...))
-  end
-
-  function string.gsub(text, pattern, with, most)
-    if type(with) ~= "function" and type(with) ~= "table" then return gsub(text, pattern, with, most) end
-    gsub(text, pattern, "", tonumber(most or 0) and 0 or most) -- This only checks the arguments.
-    text, most = tostring(text), tonumber(most) or INT_MAX
-    if sub(pattern, 1, 1) == "^" and most > 1 then most = 1 end
-    local pieces, copied, from, count = {}, 0, 1, 0
-    while count + 1 <= most and from <= #text + 1 do
-      local first, last, new = replacement(with, next_match(text, pattern, from, true))
-      if not first then break end
-      if new then
-        local kind = type(new)
-        if kind ~= "string" and kind ~= "number" then
-          error("invalid replacement value (a " .. kind .. ")")
-        end
-        pieces[#pieces + 1] = sub(text, copied + 1, first - 1)
-        pieces[#pieces + 1], copied = new, last
-      end
-      from, count = after(first, last), count + 1
-    end
-    pieces[#pieces + 1] = sub(text, copied + 1)
-    return concat(pieces), count
-  end
-end
-
--- Lua's own check of the range relies on signed overflow, so an optimising compiler removes it.
-do
-  local unpack = unpack
-  function globals.unpack(t, first, last)
-    if (first or last) and type(t) == "table" then
-      local from, to = tonumber(first) or 1, tonumber(last) or #t
-      local are_ints = from >= -INT_MAX and from <= INT_MAX and to >= -INT_MAX and to <= INT_MAX
-      if not are_ints or to - from >= MAX_SPAN then error("too many results to unpack") end
-    end
-    return unpack(t, first, last)
-  end
-end
-
--- One call can take as long as millions of instructions.
-do
-  local rep = string.rep
-  function string.rep(text, count)
-    checkpoint()
-    return rep(text, text == "" and 0 or count)
+  for _, name in pairs({"foreach", "foreachi"}) do
+    local each = table[name]
+    table[name] = function(t, f) return each(t, interpreted(f)) end
   end
 end
 
@@ -174,8 +93,6 @@ do
   end
 end
 
-local environment = protect(globals)
-
 function globals.loadstring(source, name) return compile(source, name or source, environment) end
 
 function globals.load(reader, name)
@@ -187,21 +104,14 @@ function globals.load(reader, name)
   return compile(table.concat(pieces), name or "=(load)", environment)
 end
 
-for name, overriding in pairs(libraries.math) do math[name] = overriding end
-libraries.coroutine, libraries.math, libraries.string, libraries.table = coroutine, math, string, table
-libraries.os = {clock = os.clock}
-for name, library in pairs(libraries) do globals[name] = protect(library) end
-globals.redis, globals._G = globals.server, environment
+for name in ("bit cjson cmsgpack coroutine math server string struct table"):gmatch("%S+") do
+  globals[name] = protect(_G[name])
+end
+globals.os = protect({clock = os.clock})
+globals.redis, globals._G = globals.server, protect(globals, environment)
 getmetatable("").__metatable = protect({__index = globals.string})
 
 setmetatable(globals, {__index = function(_, name)
   error("Script attempted to access nonexistent global variable '" .. tostring(name) .. "'", 2)
 end})
 globals.KEYS, globals.ARGV = false, false
-
-return environment, function(script, keys, arguments)
-  globals.KEYS, globals.ARGV = keys, arguments
-  local ok, result = xpcall(script, record_failure)
-  globals.KEYS, globals.ARGV = false, false
-  return ok, result
-end

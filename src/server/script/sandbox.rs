@@ -1,65 +1,64 @@
 //! A Lua state that scripts can neither leave nor change. `sandbox.lua` holds the half that is written in
 //! Lua.
 
-use mlua::chunk::ChunkMode;
-use mlua::{Function, HookTriggers, Lua, LuaOptions, LuaString, Result, StdLib, Table, Value, VmState};
+use super::library::{self, Arguments, Library, PROXY_MARK, READ_ONLY};
+use super::run::checkpoint;
+use super::{error, to_resp};
+use crate::raw::lua::{Lua, Result, Slot, Stack, Value};
 
-use super::error::{self, caught};
-use super::heap::Heap;
-use super::library;
-use super::run::{RUN, checkpoint};
+// What stays at the bottom of the stack.
+/// The read-only view that scripts have of [`GLOBALS`].
+pub(super) const ENVIRONMENT: Slot = 1;
+pub(super) const GLOBALS: Slot = 2;
+/// An array of the compiled scripts.
+pub(super) const FUNCTIONS: Slot = 3;
+/// For the error that ends a script.
+pub(super) const HANDLER: Slot = 4;
+pub(super) const KEYS_NAME: Slot = 5;
+pub(super) const ARGV_NAME: Slot = 6;
+/// The first of [`to_resp::form_names`].
+pub(super) const FORM_NAMES: Slot = 7;
 
-/// Instructions between two looks at whether the script is overdue or killed.
-const INSTRUCTIONS_PER_CHECKPOINT: u32 = 1_000;
-
-pub(super) struct Sandbox {
-    pub(super) lua: Lua,
-    environment: Table,
-    /// Takes a script, its keys and its arguments. Returns whether it succeeded, and its result.
-    pub(super) runner: Function,
+pub(super) fn new() -> Result<Lua> {
+    Lua::new(
+        |_| checkpoint(),
+        |stack| {
+            library::install(stack)?;
+            for slot in [ENVIRONMENT, GLOBALS, FUNCTIONS] {
+                assert_eq!(stack.push_table(0, 0)?, slot);
+            }
+            close_off(stack)?;
+            stack.push_native(error::record_failure, 0)?;
+            ["KEYS", "ARGV"].into_iter().chain(to_resp::form_names()).try_for_each(|name| stack.push(name))
+        },
+    )
 }
 
-impl Sandbox {
-    pub(super) fn new() -> Result<Self> {
-        let lua =
-            Lua::new_with(StdLib::TABLE | StdLib::STRING | StdLib::MATH | StdLib::OS, LuaOptions::new())?;
-        let (environment, runner) = lua.load(include_str!("sandbox.lua")).set_name("=sandbox").call((
-            library::all(&lua)?,
-            lua.create_function(caught)?,
-            lua.create_function(|_, ()| checkpoint())?,
-            lua.create_function(record_failure)?,
-            lua.create_function(load_string)?,
-        ))?;
-        let triggers = HookTriggers::new().every_nth_instruction(INSTRUCTIONS_PER_CHECKPOINT);
-        lua.set_global_hook(triggers, |_, _| checkpoint().map(|()| VmState::Continue))?;
-        Ok(Self { lua, environment, runner })
+fn close_off(stack: &mut Stack) -> Result<()> {
+    let everything = stack.push_globals()?;
+    stack.compile(include_bytes!("sandbox.lua"), b"=sandbox", everything)?;
+    stack.push_copy(ENVIRONMENT)?;
+    stack.push_copy(GLOBALS)?;
+    let mut helpers = Library::new(stack)?;
+    helpers.set("READ_ONLY", READ_ONLY)?;
+    helpers.set("PROXY_MARK", PROXY_MARK.to_bytes())?;
+    helpers.define("caught", error::caught)?;
+    helpers.define("checkpoint", |_| checkpoint())?;
+    helpers.define("compile", compile)?;
+    helpers.define("is_compiled", |stack| stack.push(stack.is_compiled(1)))?;
+    helpers.define("sort_plain", library::sort_plain)?;
+    stack.call(3, None)?;
+    stack.pop_to(everything - 1);
+    Ok(())
+}
+
+/// Takes a source, its name and its environment. Gives the function, or nil and a message.
+fn compile(stack: &mut Stack) -> Result<()> {
+    checkpoint()?;
+    if let Err(failure) = stack.compile(stack.bytes(1)?, stack.bytes(2)?, 3) {
+        stack.pop_to(stack.arguments());
+        stack.push(Value::Nil)?;
+        stack.push(failure.text())?;
     }
-
-    pub(super) fn compile(&self, source: &[u8]) -> Result<Function> {
-        compile(&self.lua, source, error::SCRIPT_SOURCE, self.environment.clone())
-    }
-}
-
-/// Text only: Lua trusts bytecode, which can therefore reach any memory.
-fn compile(lua: &Lua, source: &[u8], name: &str, environment: Table) -> Result<Function> {
-    lua.load(source).set_mode(ChunkMode::Text).set_name(name).set_environment(environment).into_function()
-}
-
-fn load_string(
-    lua: &Lua,
-    (source, name, environment): (LuaString, LuaString, Table),
-) -> Result<(Option<Function>, Option<String>)> {
-    let name = name.to_string_lossy();
-    let name = name.split('\0').next().unwrap_or_default();
-    Ok(match compile(lua, &source.as_bytes(), name, environment) {
-        Ok(function) => (Some(function), None),
-        Err(failure) => (None, Some(error::message(&failure))),
-    })
-}
-
-fn record_failure(lua: &Lua, raised: Value) -> Result<()> {
-    let _unlimited = Heap::enter(lua);
-    let text = error::describe(lua, raised)?;
-    RUN.with(|run| run.failure = Some(text));
     Ok(())
 }

@@ -2,55 +2,35 @@
 //!
 //! Tables are read without their metatables, so no script code runs here.
 
-use mlua::{Lua, LuaString, Result, Table, Value};
+use std::ops::ControlFlow::Continue;
 
 use super::MAX_NESTING;
-use super::error::reply_error;
-use super::run::{RUN, check_buffer, checkpoint};
-use crate::resp::{Protocol, Reply};
+use super::run::{RUN, VALUE_WORK, spend};
+use super::sandbox::FORM_NAMES;
+use crate::raw::lua::{Error, Result, Slot, Stack, Value};
+use crate::resp::Reply;
 
-type Form = fn(&mut Writer, Value, usize) -> Result<bool>;
+/// The fields that make a table something other than an array, in order of precedence.
+const FORMS: [&str; 7] = ["err", "ok", "double", "big_number", "verbatim_string", "map", "set"];
+/// The fields of a verbatim string.
+const FORMAT_NAME: Slot = FORM_NAMES + FORMS.len();
+const STRING_NAME: Slot = FORMAT_NAME + 1;
 
-/// The fields that make a table something other than an array, in order of precedence. Each has a function
-/// that writes the reply, or returns false if the field has the wrong type.
-const FORMS: [(&str, Form); 7] = [
-    ("err", |writer, value, _| {
-        Ok(value.as_string().map(|text| writer.reply.error(&text.as_bytes()[..])).is_some())
-    }),
-    ("ok", |writer, value, _| {
-        Ok(value.as_string().map(|text| writer.reply.status(&text.as_bytes()[..])).is_some())
-    }),
-    ("double", |writer, value, _| Ok(as_number(&value).map(|number| writer.reply.double(number)).is_some())),
-    ("big_number", |writer, value, _| {
-        Ok(value.as_string().map(|text| writer.reply.big_number(&text.as_bytes()[..])).is_some())
-    }),
-    ("verbatim_string", |writer, value, _| writer.verbatim(&value)),
-    ("map", |writer, value, depth| writer.pairs(&value, true, depth)),
-    ("set", |writer, value, depth| writer.pairs(&value, false, depth)),
-];
-
-/// The names in [`FORMS`], made once rather than for every table.
-pub(super) struct FormNames(Vec<LuaString>);
-
-impl FormNames {
-    pub(super) fn new(lua: &Lua) -> Result<Self> {
-        FORMS.iter().map(|(name, _)| lua.create_string(name)).collect::<Result<_>>().map(Self)
-    }
+/// The names that it looks for. They are made once rather than for every table.
+pub(super) fn form_names() -> impl Iterator<Item = &'static str> {
+    FORMS.into_iter().chain(["format", "string"])
 }
 
 /// On failure, part of the reply may have been written.
-pub(super) fn write(reply: &mut Reply, names: &FormNames, result: &Value) -> Result<()> {
-    Writer { start: reply.len(), reply, names }.value(result, 0)
+#[inline]
+pub(super) fn write(stack: &Stack, reply: &mut Reply, result: Value) -> Result<()> {
+    Writer { stack, start: reply.len(), reply }.value(result, 0)
 }
 
 struct Writer<'a> {
+    stack: &'a Stack<'a>,
     reply: &'a mut Reply,
-    names: &'a FormNames,
     start: usize,
-}
-
-fn as_number(value: &Value) -> Option<f64> {
-    value.as_number().or(value.as_integer().map(|integer| integer as f64))
 }
 
 /// As C converts on the machines that Valkey mostly runs on.
@@ -59,74 +39,75 @@ fn truncated(number: f64) -> i64 {
 }
 
 impl Writer<'_> {
-    fn value(&mut self, value: &Value, depth: usize) -> Result<()> {
+    fn value(&mut self, value: Value, depth: usize) -> Result<()> {
         match value {
-            Value::String(text) => self.reply.bulk(&text.as_bytes()[..]),
-            Value::Integer(integer) => self.reply.integer(truncated(*integer as f64)),
-            Value::Number(number) => self.reply.integer(truncated(*number)),
-            Value::Boolean(truth) if RUN.with(|run| run.protocol) == Protocol::Resp3 => {
-                self.reply.boolean(*truth)
-            }
+            Value::String(text) => self.reply.bulk(text),
+            Value::Number(number) => self.reply.integer(truncated(number)),
+            Value::Boolean(truth) if RUN.with(|run| run.reply.is_resp3()) => self.reply.boolean(truth),
             Value::Boolean(true) => self.reply.integer(1),
             Value::Table(table) => self.table(table, depth + 1)?,
             _ => self.reply.null(),
         }
-        check_buffer(self.reply.len() - self.start)
+        self.stack.check_buffer(self.reply.len() - self.start)
     }
 
-    fn table(&mut self, table: &Table, depth: usize) -> Result<()> {
-        checkpoint()?;
+    fn table(&mut self, table: Slot, depth: usize) -> Result<()> {
         if depth > MAX_NESTING {
-            return Err(reply_error("ERR reached lua stack limit"));
+            return Err(Error::table("ERR reached lua stack limit"));
         }
-        for (name, (_, form)) in self.names.0.iter().zip(FORMS) {
-            let field: Value = table.raw_get(name)?;
-            if !field.is_nil() && form(self, field, depth)? {
-                return Ok(());
+        let stack = self.stack;
+        for (form, name) in FORMS.into_iter().zip(FORM_NAMES..) {
+            if stack.field(table, name, |field| Ok(field.is_true() && self.form(form, field, depth)?))? {
+                return spend(VALUE_WORK);
             }
         }
         // An array ends at its first nil, which Lua's own length does not find.
-        let header = self.reply.mark();
-        let mut len = 0;
-        loop {
-            let element: Value = table.raw_get(len + 1)?;
-            if element.is_nil() {
-                break;
-            }
-            self.value(&element, depth)?;
+        let (header, mut len) = (self.reply.mark(), 0);
+        while stack.element(table, len + 1, |element| match element {
+            Value::Nil => Ok(false),
+            element => self.value(element, depth).map(|()| true),
+        })? {
             len += 1;
         }
         self.reply.insert(header, |reply| reply.array(len));
-        Ok(())
+        spend((len + 1) * VALUE_WORK)
     }
 
-    fn verbatim(&mut self, value: &Value) -> Result<bool> {
-        let Value::Table(table) = value else { return Ok(false) };
-        let (Value::String(format), Value::String(text)) =
-            (table.raw_get("format")?, table.raw_get("string")?)
-        else {
-            return Ok(false);
-        };
-        let format = format.as_bytes();
-        self.reply.verbatim_as(std::array::from_fn(|at| *format.get(at).unwrap_or(&b' ')), text.as_bytes());
+    /// Writes the reply, or returns false if the field has the wrong type.
+    fn form(&mut self, form: &str, field: Value, depth: usize) -> Result<bool> {
+        match (form, field) {
+            ("err", Value::String(text)) => self.reply.error(text),
+            ("ok", Value::String(text)) => self.reply.status(text),
+            ("double", Value::Number(number)) => self.reply.double(number),
+            ("big_number", Value::String(text)) => self.reply.big_number(text),
+            ("verbatim_string", Value::Table(table)) => return self.verbatim(table),
+            ("map" | "set", Value::Table(table)) => self.pairs(table, form == "map", depth)?,
+            _ => return Ok(false),
+        }
         Ok(true)
     }
 
-    fn pairs(&mut self, value: &Value, is_map: bool, depth: usize) -> Result<bool> {
-        let Value::Table(table) = value else { return Ok(false) };
-        let len = table.pairs::<bool, bool>().count();
-        if is_map {
-            self.reply.map(len)
-        } else {
-            self.reply.set(len)
-        }
-        for pair in table.pairs::<Value, Value>() {
-            let (key, value) = pair?;
-            self.value(&key, depth)?;
+    fn verbatim(&mut self, table: Slot) -> Result<bool> {
+        self.stack.field(table, FORMAT_NAME, |format| {
+            self.stack.field(table, STRING_NAME, |text| {
+                let (Value::String(format), Value::String(text)) = (format, text) else { return Ok(false) };
+                self.reply.verbatim_as(std::array::from_fn(|at| *format.get(at).unwrap_or(&b' ')), text);
+                Ok(true)
+            })
+        })
+    }
+
+    fn pairs(&mut self, table: Slot, is_map: bool, depth: usize) -> Result<()> {
+        let (stack, header, mut len) = (self.stack, self.reply.mark(), 0);
+        stack.for_each(table, |key, value| {
+            len += 1;
+            self.value(key, depth)?;
             if is_map {
-                self.value(&value, depth)?;
+                self.value(value, depth)?;
             }
-        }
-        Ok(true)
+            spend(VALUE_WORK).map(Continue)
+        })?;
+        self.reply.insert(header, |reply| if is_map { reply.map(len) } else { reply.set(len) });
+        Ok(())
     }
 }

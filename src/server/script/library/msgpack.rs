@@ -1,142 +1,142 @@
 //! `cmsgpack`: MessagePack without its binary and extension types.
 
-use mlua::{Error, Lua, LuaString, MultiValue, Result, Table, Value};
+use std::ops::ControlFlow::Continue;
+
 use rmp::{Marker, encode};
 
 use super::{Arguments, Library};
+use crate::raw::lua::{Error, Result, Slot, Stack, Value};
 use crate::server::script::MAX_NESTING;
-use crate::server::script::heap::Heap;
-use crate::server::script::run::{check_buffer, checkpoint};
+use crate::server::script::number::as_integer;
+use crate::server::script::run::{VALUE_WORK, spend};
 
 /// A table nested deeper is packed as nil.
 const MAX_PACKED_NESTING: usize = 16;
 
-pub(super) fn library(lua: &Lua) -> Result<Table> {
-    let library = Library::new(lua)?;
-    library.table.raw_set("_NAME", "cmsgpack")?;
-    library.table.raw_set("_VERSION", "lua-cmsgpack 0.4.0")?;
+pub(super) fn install(stack: &mut Stack) -> Result<()> {
+    let mut library = Library::open(stack, "cmsgpack")?;
+    library.set("_NAME", "cmsgpack")?;
+    library.set("_VERSION", "lua-cmsgpack 0.4.0")?;
     library.define("pack", pack)?;
-    library.define("unpack", |args| unpack(args, 0, 0))?;
-    library.define("unpack_one", |args| unpack(args, 1, args.integer_or(2, 0)?))?;
-    library.define("unpack_limit", |args| unpack(args, args.integer(2)?, args.integer_or(3, 0)?))?;
-    Ok(library.table)
+    library.define("unpack", |stack| unpack(stack, 0, 0))?;
+    library.define("unpack_one", |stack| unpack(stack, 1, stack.integer_or(2, 0)?))?;
+    library.define("unpack_limit", |stack| unpack(stack, stack.integer(2)?, stack.integer_or(3, 0)?))
 }
 
-fn pack(args: &Arguments) -> Result<LuaString> {
-    if args.values.is_empty() {
-        return Err(args.bad(0, "MessagePack pack needs input."));
+fn pack(stack: &mut Stack) -> Result<()> {
+    if stack.arguments() == 0 {
+        return Err(stack.bad(0, "MessagePack pack needs input."));
     }
-    let mut out = Vec::new();
-    args.values.iter().try_for_each(|value| pack_value(&mut out, value, 0))?;
-    args.lua.create_string(out)
+    let mut out = Vec::with_capacity(256);
+    (1..=stack.arguments()).try_for_each(|at| pack_value(stack, &mut out, stack.argument(at), 0))?;
+    stack.push(&out[..])
 }
 
-fn pack_value(out: &mut Vec<u8>, value: &Value, depth: usize) -> Result<()> {
-    check_buffer(out.len())?;
+/// Writing to a vector cannot fail, so the encoder's results are dropped.
+fn pack_value(stack: &Stack, out: &mut Vec<u8>, value: Value, depth: usize) -> Result<()> {
+    stack.check_buffer(out.len())?;
     match value {
-        Value::Boolean(truth) => encode::write_bool(out, *truth)?,
-        Value::Integer(integer) if *integer != i64::MAX => {
-            encode::write_sint(out, *integer).map_err(Error::external)?;
+        Value::Boolean(truth) => _ = encode::write_bool(out, truth),
+        Value::Number(number) => match as_integer(number) {
+            Some(integer) => _ = encode::write_sint(out, integer),
+            None if f64::from(number as f32) == number => _ = encode::write_f32(out, number as f32),
+            None => _ = encode::write_f64(out, number),
+        },
+        Value::String(bytes) => {
+            spend(bytes.len())?;
+            _ = encode::write_str_len(out, bytes.len() as u32);
+            out.extend_from_slice(bytes);
         }
-        // 2^63, which mlua may round into range.
-        Value::Integer(integer) => pack_float(out, *integer as f64)?,
-        Value::Number(number) => pack_float(out, *number)?,
-        Value::String(text) => {
-            let bytes = text.as_bytes();
-            encode::write_str_len(out, bytes.len() as u32).map_err(Error::external)?;
-            out.extend_from_slice(&bytes);
-        }
-        Value::Table(table) if depth < MAX_PACKED_NESTING => pack_table(out, table, depth + 1)?,
-        _ => encode::write_nil(out)?,
+        Value::Table(table) if depth < MAX_PACKED_NESTING => pack_table(stack, out, table, depth + 1)?,
+        _ => _ = encode::write_nil(out),
     }
     Ok(())
 }
 
-fn pack_float(out: &mut Vec<u8>, number: f64) -> Result<()> {
-    let narrow = number as f32;
-    let written = if f64::from(narrow) == number {
-        encode::write_f32(out, narrow)
-    } else {
-        encode::write_f64(out, number)
-    };
-    written.map_err(Error::external)
-}
-
 /// An array if the keys are 1 to n, and otherwise a map.
-fn pack_table(out: &mut Vec<u8>, table: &Table, depth: usize) -> Result<()> {
-    checkpoint()?;
-    let (mut len, mut highest_index) = (0u32, 0);
-    table.for_each(|key: Value, _: bool| {
+fn pack_table(stack: &Stack, out: &mut Vec<u8>, table: Slot, depth: usize) -> Result<()> {
+    let (mut len, mut highest_index) = (0, 0);
+    stack.for_each(table, |key, _| {
+        let index = if let Value::Number(number) = key { as_integer(number) } else { None };
         len += 1;
-        highest_index = highest_index.max(key.as_integer().filter(|index| *index > 0).unwrap_or(i64::MAX));
-        Ok(())
+        highest_index = highest_index.max(index.filter(|index| *index > 0).unwrap_or(i64::MAX));
+        Ok(Continue(()))
     })?;
-    if highest_index == i64::from(len) {
-        encode::write_array_len(out, len).map_err(Error::external)?;
-        (1..=len).try_for_each(|index| pack_value(out, &table.raw_get(index)?, depth))
+    spend((len + 1) * VALUE_WORK)?;
+    if highest_index == len as i64 {
+        _ = encode::write_array_len(out, len as u32);
+        (1..=len).try_for_each(|at| stack.element(table, at, |value| pack_value(stack, out, value, depth)))
     } else {
-        encode::write_map_len(out, len).map_err(Error::external)?;
-        table
-            .for_each(|key, value| pack_value(out, &key, depth).and_then(|()| pack_value(out, &value, depth)))
+        _ = encode::write_map_len(out, len as u32);
+        stack.for_each(table, |key, value| {
+            pack_value(stack, out, key, depth)?;
+            pack_value(stack, out, value, depth).map(Continue)
+        })
     }
 }
 
 /// Everything if `limit` and `offset` are zero. Otherwise the next offset (-1 at the end), then the values.
-fn unpack(args: &Arguments, limit: i64, offset: i64) -> Result<MultiValue> {
-    let input = args.bytes(1)?;
+fn unpack(stack: &mut Stack, limit: i64, offset: i64) -> Result<()> {
+    let input = stack.bytes(1)?;
     let len = input.len();
     if limit < 0 || offset < 0 {
-        return Err(
-            args.error(format_args!("Invalid request to unpack with offset of {offset} and limit of {len}."))
-        );
+        return Err(Error::located(format_args!(
+            "Invalid request to unpack with offset of {offset} and limit of {len}."
+        )));
     }
     let Some(rest) = input.get(offset as usize..) else {
-        return Err(args.error(format_args!("Start offset {offset} greater than input length {len}.")));
+        return Err(Error::located(format_args!("Start offset {offset} greater than input length {len}.")));
     };
-    let everything = limit == 0 && offset == 0;
-    let mut reader = Reader { args, heap: Heap::enter(args.lua), rest };
-    let mut values = MultiValue::new();
-    while !reader.rest.is_empty() && (everything || (values.len() as i64) < limit) {
-        reader.heap.reserve(values.len() * size_of::<Value>())?;
-        values.push_back(reader.value(0)?);
+    let mut reader = Reader { stack, rest };
+    if limit == 0 && offset == 0 {
+        return reader.values(i64::MAX);
     }
-    if !everything {
-        values.push_front(Value::Integer(if reader.rest.is_empty() {
-            -1
-        } else {
-            (len - reader.rest.len()) as i64
-        }));
-    }
-    Ok(values)
+    reader.stack.push(Value::Nil)?;
+    reader.values(limit)?;
+    let next = if reader.rest.is_empty() { -1.0 } else { (len - reader.rest.len()) as f64 };
+    stack.push(next)?;
+    stack.replace(stack.arguments() + 1);
+    Ok(())
 }
 
-struct Reader<'a> {
-    args: &'a Arguments<'a>,
-    heap: Heap<'a>,
-    rest: &'a [u8],
+/// Pushes what it reads.
+struct Reader<'a, 'f> {
+    stack: &'a mut Stack<'f>,
+    rest: &'f [u8],
 }
 
-impl<'a> Reader<'a> {
-    fn take(&mut self, len: usize) -> Result<&'a [u8]> {
-        self.rest.split_off(..len).ok_or_else(|| self.args.error("Missing bytes in input."))
+impl<'f> Reader<'_, 'f> {
+    fn values(&mut self, most: i64) -> Result<()> {
+        for _ in 0..most {
+            if self.rest.is_empty() {
+                break;
+            }
+            self.value(0)?;
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, len: usize) -> Result<&'f [u8]> {
+        self.rest.split_off(..len).ok_or_else(|| Error::located("Missing bytes in input."))
     }
 
     fn unsigned(&mut self, width: usize) -> Result<u64> {
         Ok(self.take(width)?.iter().fold(0, |number, byte| number << 8 | u64::from(*byte)))
     }
 
-    fn value(&mut self, depth: usize) -> Result<Value> {
+    fn value(&mut self, depth: usize) -> Result<()> {
         if depth > MAX_NESTING {
-            return Err(self.args.error("Too many nested data structures in input."));
+            return Err(Error::located("Too many nested data structures in input."));
         }
+        spend(VALUE_WORK)?;
         let marker = Marker::from_u8(self.take(1)?[0]);
         let operand = self.operand(marker)?;
         let number = match marker {
-            Marker::Null => return Ok(Value::Nil),
-            Marker::True | Marker::False => return Ok(Value::Boolean(marker == Marker::True)),
+            Marker::Null => return self.stack.push(Value::Nil),
+            Marker::True | Marker::False => return self.stack.push(marker == Marker::True),
             Marker::FixStr(_) | Marker::Str8 | Marker::Str16 | Marker::Str32 => {
                 let bytes = self.take(operand as usize)?;
-                return self.heap.string(bytes);
+                return self.stack.push(bytes);
             }
             Marker::FixArray(_) | Marker::Array16 | Marker::Array32 => {
                 return self.array(operand as usize, depth);
@@ -149,9 +149,9 @@ impl<'a> Reader<'a> {
             Marker::I64 => operand as i64 as f64,
             Marker::F32 => f64::from(f32::from_bits(operand as u32)),
             Marker::F64 => f64::from_bits(operand),
-            _ => return Err(self.args.error("Bad data format in input.")),
+            _ => return Err(Error::located("Bad data format in input.")),
         };
-        Ok(Value::Number(number))
+        self.stack.push(number)
     }
 
     /// The length or the bits that stand in or after a marker.
@@ -169,20 +169,22 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn array(&mut self, len: usize, depth: usize) -> Result<Value> {
-        let table = self.heap.table(len.min(self.rest.len()), 0)?;
+    fn array(&mut self, len: usize, depth: usize) -> Result<()> {
+        let table = self.stack.push_table(len.min(self.rest.len()), 0)?;
         for index in 1..=len {
-            table.raw_seti(index, self.value(depth + 1)?)?;
+            self.value(depth + 1)?;
+            self.stack.set_element(table, index)?;
         }
-        Ok(Value::Table(table))
+        Ok(())
     }
 
-    fn map(&mut self, len: u64, depth: usize) -> Result<Value> {
-        let table = self.heap.table(0, 0)?;
+    fn map(&mut self, len: u64, depth: usize) -> Result<()> {
+        let table = self.stack.push_table(0, 0)?;
         for _ in 0..len {
-            self.heap.reserve(0)?;
-            table.raw_set(self.value(depth + 1)?, self.value(depth + 1)?)?;
+            self.value(depth + 1)?;
+            self.value(depth + 1)?;
+            self.stack.set_field(table)?;
         }
-        Ok(Value::Table(table))
+        Ok(())
     }
 }

@@ -3,20 +3,18 @@
 //!
 //! The generator is POSIX's `lrand48`, which gives a seeded script the same numbers as on Valkey.
 
-use mlua::{Lua, Result, Table};
-
 use super::{Arguments, Library};
+use crate::raw::lua::{Error, Result, Stack};
 use crate::server::script::run::RUN;
 
-pub(super) fn library(lua: &Lua) -> Result<Table> {
-    let library = Library::new(lua)?;
-    library.define("random", random)?;
-    library.define("randomseed", |args| {
-        let seed = u64::from(args.integer(1)? as u32);
+pub(super) fn install(stack: &mut Stack) -> Result<()> {
+    let mut library = Library::open(stack, "math")?;
+    library.define("random", |stack| stack.push(random(stack)?))?;
+    library.define("randomseed", |stack| {
+        let seed = u64::from(stack.integer(1)? as u32);
         RUN.with(|run| run.random = Some(seed << 16 | 0x330E));
         Ok(())
-    })?;
-    Ok(library.table)
+    })
 }
 
 /// At least zero and less than one.
@@ -28,15 +26,15 @@ fn next_fraction() -> f64 {
     ((state >> 17) % i32::MAX as u64) as f64 / f64::from(i32::MAX)
 }
 
-fn random(args: &Arguments) -> Result<f64> {
-    let (low, high) = match args.len() {
+fn random(stack: &Stack) -> Result<f64> {
+    let (low, high) = match stack.arguments() {
         0 => return Ok(next_fraction()),
-        1 => (1.0, args.number(1)?.trunc()),
-        2 => (args.number(1)?.trunc(), args.number(2)?.trunc()),
-        _ => return Err(args.error("wrong number of arguments")),
+        1 => (1.0, stack.number(1)?.trunc()),
+        2 => (stack.number(1)?.trunc(), stack.number(2)?.trunc()),
+        _ => return Err(Error::located("wrong number of arguments")),
     };
     if low > high {
-        return Err(args.bad(args.len(), "interval is empty"));
+        return Err(stack.bad(stack.arguments(), "interval is empty"));
     }
     Ok((next_fraction() * (high - low + 1.0)).floor() + low)
 }

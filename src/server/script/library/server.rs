@@ -1,21 +1,17 @@
 //! `server`, also named `redis`: a script's way to the keyspace.
 
-use std::mem;
-
-use mlua::{BorrowedBytes, Lua, Result, Table, Value};
 use smallvec::SmallVec;
 
 use super::{Arguments, Library};
+use crate::raw::lua::{Error, Result, Stack, Value};
 use crate::resp::Protocol;
 use crate::server::commands::REDIS_VERSION;
 use crate::server::script::cache::Digest;
-use crate::server::script::error::reply_error;
-use crate::server::script::from_resp::to_lua;
-use crate::server::script::heap::{Heap, out_of_memory};
-use crate::server::script::run::{HOST, RUN, checkpoint};
+use crate::server::script::from_resp::{push_reply, push_tagged};
+use crate::server::script::run::{HOST, KILLED, RUN, Run, spend};
 use crate::text::push_f64;
 
-const CONSTANTS: [(&str, i64); 9] = [
+const CONSTANTS: [(&str, i32); 9] = [
     ("LOG_DEBUG", 0),
     ("LOG_VERBOSE", 1),
     ("LOG_NOTICE", 2),
@@ -30,86 +26,86 @@ const CONSTANTS: [(&str, i64); 9] = [
 /// The rest of a longer message is left out of the log.
 const MAX_LOGGED_BYTES: usize = 1024;
 
-pub(super) fn library(lua: &Lua) -> Result<Table> {
-    let library = Library::new(lua)?;
+pub(super) fn install(stack: &mut Stack) -> Result<()> {
+    let mut library = Library::open(stack, "server")?;
     for (name, value) in CONSTANTS {
-        library.table.raw_set(name, value)?;
+        library.set(name, value)?;
     }
-    let version_bytes = REDIS_VERSION.split('.').filter_map(|part| part.parse::<i64>().ok());
-    library.table.raw_set("REDIS_VERSION_NUM", version_bytes.fold(0, |number, part| number << 8 | part))?;
-    library.table.raw_set("REDIS_VERSION", REDIS_VERSION)?;
-    library.table.raw_set("SERVER_NAME", "ebbtide")?;
-    library.define("call", |args| call(args, |_, text| Err(reply_error(text))))?;
-    library.define("pcall", |args| call(args, |heap, text| heap.tagged("err", heap.string(text)?)))?;
+    let version_bytes = REDIS_VERSION.split('.').filter_map(|part| part.parse::<i32>().ok());
+    library.set("REDIS_VERSION_NUM", version_bytes.fold(0, |number, part| number << 8 | part))?;
+    library.set("REDIS_VERSION", REDIS_VERSION)?;
+    library.set("SERVER_NAME", "ebbtide")?;
+    library.define("call", |stack| call(stack, |_, text| Err(Error::table(text))))?;
+    library.define("pcall", |stack| call(stack, |stack, text| push_tagged(stack, "err", text)))?;
     library.define("acl_check_cmd", acl_check_cmd)?;
-    library.define("error_reply", |args| tagged_line(args, "err", with_error_code))?;
-    library.define("status_reply", |args| tagged_line(args, "ok", <[u8]>::to_vec))?;
+    library.define("error_reply", |stack| tagged_line(stack, "err", with_error_code))?;
+    library.define("status_reply", |stack| tagged_line(stack, "ok", <[u8]>::to_vec))?;
     library.define("sha1hex", sha1hex)?;
     library.define("log", log)?;
     library.define("setresp", set_resp)?;
     library.define("set_repl", set_repl)?;
-    library.define("replicate_commands", |_| Ok(true))?;
-    library.define("breakpoint", |_| Ok(false))?;
-    library.define("debug", |_| Ok(()))?;
-    Ok(library.table)
+    library.define("replicate_commands", |stack| stack.push(true))?;
+    library.define("breakpoint", |stack| stack.push(false))?;
+    library.define("debug", |_| Ok(()))
 }
 
-/// Passes the arguments on as a command's words. Strings are borrowed from Lua.
-fn with_words<R>(args: &Arguments, run: impl FnOnce(&[&[u8]]) -> R) -> std::result::Result<R, &'static str> {
-    enum Word {
-        Text(BorrowedBytes),
-        Digits(std::ops::Range<usize>),
-    }
-    if args.values.is_empty() {
+/// Passes the arguments on as a command's words. Strings are borrowed from Lua, and numbers from `digits`.
+#[inline]
+fn with_words<R>(
+    stack: &Stack,
+    digits: &mut Vec<u8>,
+    run: impl FnOnce(&[&[u8]]) -> R,
+) -> std::result::Result<R, &'static str> {
+    if stack.arguments() == 0 {
         return Err("ERR Please specify at least one argument for this call");
     }
-    let mut digits = Vec::new();
-    let mut words = SmallVec::<[Word; 8]>::new();
-    for value in &args.values {
-        let start = digits.len();
-        match value {
-            Value::String(text) => {
-                words.push(Word::Text(text.as_bytes()));
-                continue;
+    let mut words = SmallVec::<[&[u8]; 16]>::new();
+    let mut numbers = SmallVec::<[(usize, usize, usize); 8]>::new();
+    digits.clear();
+    for position in 1..=stack.arguments() {
+        match stack.argument(position) {
+            Value::String(text) => words.push(text),
+            Value::Number(number) => {
+                let start = digits.len();
+                // Adding zero turns a negative zero into the integer.
+                push_f64(digits, number + 0.0);
+                numbers.push((words.len(), start, digits.len()));
+                words.push(b"");
             }
-            Value::Integer(integer) => push_f64(&mut digits, *integer as f64),
-            // Adding zero turns a negative zero into the integer.
-            Value::Number(number) => push_f64(&mut digits, *number + 0.0),
             _ => return Err("ERR Command arguments must be strings or integers"),
         }
-        words.push(Word::Digits(start..digits.len()));
     }
-    let slices = words.iter().map(|word| match word {
-        Word::Text(text) => &text[..],
-        Word::Digits(range) => &digits[range.clone()],
-    });
-    Ok(run(&slices.collect::<SmallVec<[&[u8]; 8]>>()))
+    for &(word, start, end) in &numbers {
+        words[word] = &digits[start..end];
+    }
+    Ok(run(&words))
 }
 
-fn call(args: &Arguments, on_error: impl Fn(&Heap, &[u8]) -> Result<Value>) -> Result<Value> {
-    checkpoint()?;
-    let heap = Heap::enter(args.lua);
-    let (protocol, mut reply) = RUN.with(|run| (run.protocol, mem::take(&mut run.reply)));
-    reply.protocol = protocol;
-    let result = match with_words(args, |words| HOST.with(|host| host.call(words, &mut reply))) {
-        Err(refusal) => on_error(&heap, refusal.as_bytes()),
-        Ok(()) if heap.reserve(reply.len()).is_err() => Err(out_of_memory()),
-        Ok(()) => match reply.bytes() {
-            [b'-', text @ .., b'\r', b'\n'] => on_error(&heap, text),
-            reply => to_lua(&heap, reply),
-        },
-    };
-    reply.clear();
-    RUN.with(|run| run.reply = reply);
-    result
+fn call(stack: &mut Stack, on_error: impl Fn(&mut Stack, &[u8]) -> Result<()>) -> Result<()> {
+    RUN.with(|Run { reply, digits, .. }| {
+        reply.clear();
+        match with_words(stack, digits, |words| HOST.with(|host| host.call(words, reply))) {
+            Err(refusal) => on_error(stack, refusal.as_bytes()),
+            Ok(false) => Err(Error::table(KILLED)),
+            Ok(true) => {
+                stack.reserve(reply.len())?;
+                match reply.bytes() {
+                    [b'-', text @ .., b'\r', b'\n'] => on_error(stack, text),
+                    reply => push_reply(stack, reply),
+                }
+            }
+        }
+    })
 }
 
 /// There is one user, who may run every command.
-fn acl_check_cmd(args: &Arguments) -> Result<bool> {
-    let is_known = with_words(args, |words| HOST.with(|host| host.knows(words))).map_err(reply_error)?;
-    is_known
-        .then_some(true)
-        .ok_or_else(|| reply_error("ERR Invalid command passed to server.acl_check_cmd()"))
+fn acl_check_cmd(stack: &mut Stack) -> Result<()> {
+    if !with_words(stack, &mut Vec::new(), |words| HOST.with(|host| host.knows(words)))
+        .map_err(Error::table)?
+    {
+        return Err(Error::table("ERR Invalid command passed to server.acl_check_cmd()"));
+    }
+    stack.push(true)
 }
 
 /// A message of one word has no code of its own.
@@ -120,30 +116,30 @@ fn with_error_code(message: &[u8]) -> Vec<u8> {
     [code, &message[..len]].concat()
 }
 
-fn tagged_line(args: &Arguments, tag: &str, prepare: fn(&[u8]) -> Vec<u8>) -> Result<Value> {
-    let heap = Heap::enter(args.lua);
-    match &args.values[..] {
-        [Value::String(text)] => heap.tagged(tag, heap.string(&prepare(&text.as_bytes()))?),
-        _ => heap.tagged("err", heap.string(b"ERR wrong number or type of arguments")?),
+fn tagged_line(stack: &mut Stack, tag: &str, prepare: fn(&[u8]) -> Vec<u8>) -> Result<()> {
+    match (stack.arguments(), stack.argument(1)) {
+        (1, Value::String(text)) => push_tagged(stack, tag, &prepare(text)[..]),
+        _ => push_tagged(stack, "err", "ERR wrong number or type of arguments"),
     }
 }
 
-fn sha1hex(args: &Arguments) -> Result<Value> {
-    if args.len() != 1 {
-        return Err(reply_error("ERR wrong number of arguments"));
+fn sha1hex(stack: &mut Stack) -> Result<()> {
+    if stack.arguments() != 1 {
+        return Err(Error::table("ERR wrong number of arguments"));
     }
-    let digest = Digest::of(args.bytes(1).as_deref().unwrap_or_default());
-    Heap::enter(args.lua).string(digest.hex())
+    let text = stack.as_string(1).unwrap_or_default();
+    spend(text.len())?;
+    stack.push(Digest::of(text).hex())
 }
 
-fn log(args: &Arguments) -> Result<()> {
-    if args.len() < 2 {
-        return Err(reply_error("ERR server.log() requires two arguments or more."));
+fn log(stack: &mut Stack) -> Result<()> {
+    if stack.arguments() < 2 {
+        return Err(Error::table("ERR server.log() requires two arguments or more."));
     }
     let level =
-        args.integer(1).map_err(|_| reply_error("ERR First argument must be a number (log level)."))?;
+        stack.integer(1).map_err(|_| Error::table("ERR First argument must be a number (log level)."))?;
     let mut message = Vec::new();
-    for part in (2..=args.len()).filter_map(|position| args.bytes(position).ok()) {
+    for part in (2..=stack.arguments()).filter_map(|position| stack.as_string(position)) {
         message.extend((!message.is_empty()).then_some(b' '));
         message.extend(part.iter().take(MAX_LOGGED_BYTES.saturating_sub(message.len())));
     }
@@ -153,33 +149,33 @@ fn log(args: &Arguments) -> Result<()> {
         1 => tracing::debug!("script: {message}"),
         2 => tracing::info!("script: {message}"),
         3 => tracing::warn!("script: {message}"),
-        _ => return Err(reply_error("ERR Invalid log level.")),
+        _ => return Err(Error::table("ERR Invalid log level.")),
     }
     Ok(())
 }
 
-fn only_number(args: &Arguments, function: &str) -> Result<i64> {
-    if args.len() != 1 {
-        return Err(reply_error(format!("ERR server.{function}() requires one argument.")));
+fn only_number(stack: &Stack, function: &str) -> Result<i64> {
+    if stack.arguments() != 1 {
+        return Err(Error::table(format!("ERR server.{function}() requires one argument.")));
     }
-    Ok(args.integer(1).unwrap_or(0))
+    Ok(stack.integer(1).unwrap_or(0))
 }
 
-fn set_resp(args: &Arguments) -> Result<()> {
-    let protocol = match only_number(args, "setresp")? {
+fn set_resp(stack: &mut Stack) -> Result<()> {
+    let protocol = match only_number(stack, "setresp")? {
         2 => Protocol::Resp2,
         3 => Protocol::Resp3,
-        _ => return Err(reply_error("ERR RESP version must be 2 or 3.")),
+        _ => return Err(Error::table("ERR RESP version must be 2 or 3.")),
     };
-    RUN.with(|run| run.protocol = protocol);
+    RUN.with(|run| run.reply.protocol = protocol);
     Ok(())
 }
 
 /// Checks its argument and changes nothing: every write is logged and replicated, so copies never diverge.
-fn set_repl(args: &Arguments) -> Result<()> {
-    match only_number(args, "set_repl")? {
+fn set_repl(stack: &mut Stack) -> Result<()> {
+    match only_number(stack, "set_repl")? {
         0..=3 => Ok(()),
-        _ => Err(reply_error(
+        _ => Err(Error::table(
             "ERR Invalid replication flags. Use REPL_AOF, REPL_REPLICA, REPL_ALL or REPL_NONE.",
         )),
     }

@@ -2,21 +2,18 @@
 
 use std::iter::repeat_n;
 
-use mlua::{Lua, LuaString, MultiValue, Result, Table, Value};
-
 use super::{Arguments, Library};
-use crate::server::script::heap::Heap;
-use crate::server::script::run::check_buffer;
+use crate::raw::lua::{Error, Result, Stack};
+use crate::server::script::run::spend;
 
 const MAX_INTEGER_BYTES: usize = 32;
 const NATIVE_ALIGNMENT: usize = 8;
 
-pub(super) fn library(lua: &Lua) -> Result<Table> {
-    let library = Library::new(lua)?;
+pub(super) fn install(stack: &mut Stack) -> Result<()> {
+    let mut library = Library::open(stack, "struct")?;
     library.define("pack", pack)?;
     library.define("unpack", unpack)?;
-    library.define("size", size)?;
-    Ok(library.table)
+    library.define("size", size)
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -38,19 +35,21 @@ struct Field {
 }
 
 struct Format<'a> {
-    args: &'a Arguments<'a>,
     rest: &'a [u8],
     big_endian: bool,
     alignment: usize,
 }
 
 impl<'a> Format<'a> {
-    fn new(args: &'a Arguments, rest: &'a [u8]) -> Self {
-        Self { args, rest, big_endian: cfg!(target_endian = "big"), alignment: 1 }
+    /// The first argument.
+    fn new(stack: &Stack<'a>) -> Result<Self> {
+        let rest = stack.bytes(1)?;
+        spend(rest.len())?;
+        Ok(Self { rest, big_endian: cfg!(target_endian = "big"), alignment: 1 })
     }
 
     /// The next field, for a record that has reached `offset`.
-    fn next(&mut self, offset: usize) -> Result<Option<Field>> {
+    fn next(&mut self, stack: &Stack, offset: usize) -> Result<Option<Field>> {
         while let Some(&option) = self.rest.split_off_first() {
             let integer = if option.is_ascii_lowercase() { Kind::Signed } else { Kind::Unsigned };
             let (kind, size) = match option {
@@ -64,7 +63,7 @@ impl<'a> Format<'a> {
                 b'c' => (Kind::Chars, self.count(1)?),
                 b's' => (Kind::ZeroTerminated, 0),
                 _ => {
-                    self.control(option)?;
+                    self.control(stack, option)?;
                     continue;
                 }
             };
@@ -74,17 +73,17 @@ impl<'a> Format<'a> {
         Ok(None)
     }
 
-    fn control(&mut self, option: u8) -> Result<()> {
+    fn control(&mut self, stack: &Stack, option: u8) -> Result<()> {
         match option {
             b' ' => {}
             b'<' | b'>' => self.big_endian = option == b'>',
             b'!' => self.alignment = self.count(NATIVE_ALIGNMENT)?,
             _ => {
-                return Err(self.args.bad(1, format_args!("invalid format option '{}'", char::from(option))));
+                return Err(stack.bad(1, format_args!("invalid format option '{}'", char::from(option))));
             }
         }
         if !self.alignment.is_power_of_two() {
-            return Err(self.args.error(format_args!("alignment {} is not a power of 2", self.alignment)));
+            return Err(Error::located(format_args!("alignment {} is not a power of 2", self.alignment)));
         }
         Ok(())
     }
@@ -97,15 +96,15 @@ impl<'a> Format<'a> {
             return Ok(default);
         }
         let count = String::from_utf8_lossy(digits).parse::<i32>();
-        count.map(|count| count as usize).map_err(|_| self.args.error("integral size overflow"))
+        count.map(|count| count as usize).map_err(|_| Error::located("integral size overflow"))
     }
 
     fn integer_size(&mut self) -> Result<usize> {
         match self.count(4)? {
             size @ ..=MAX_INTEGER_BYTES => Ok(size),
-            size => Err(self
-                .args
-                .error(format_args!("integral size {size} is larger than limit of {MAX_INTEGER_BYTES}"))),
+            size => Err(Error::located(format_args!(
+                "integral size {size} is larger than limit of {MAX_INTEGER_BYTES}"
+            ))),
         }
     }
 
@@ -137,78 +136,77 @@ impl<'a> Format<'a> {
     }
 }
 
-fn pack(args: &Arguments) -> Result<LuaString> {
-    let text = args.bytes(1)?;
-    let mut format = Format::new(args, &text);
+fn pack(stack: &mut Stack) -> Result<()> {
+    let mut format = Format::new(stack)?;
     let mut out = Vec::new();
     let mut position = 1;
-    while let Some(field) = format.next(out.len())? {
+    while let Some(field) = format.next(stack, out.len())? {
         out.extend(repeat_n(0, field.gap));
         position += usize::from(field.kind != Kind::Padding);
         match field.kind {
             Kind::Padding => out.push(0),
             Kind::Chars | Kind::ZeroTerminated => {
-                let bytes = args.bytes(position)?;
+                let bytes = stack.bytes(position)?;
                 let len = if field.size == 0 { bytes.len() } else { field.size };
                 out.extend_from_slice(
-                    bytes.get(..len).ok_or_else(|| args.bad(position + 1, "string too short"))?,
+                    bytes.get(..len).ok_or_else(|| stack.bad(position + 1, "string too short"))?,
                 );
                 out.extend((field.kind == Kind::ZeroTerminated).then_some(0));
             }
-            _ => format.write_number(&field, args.number(position)?, &mut out),
+            _ => format.write_number(&field, stack.number(position)?, &mut out),
         }
-        check_buffer(out.len())?;
+        stack.check_buffer(out.len())?;
     }
-    args.lua.create_string(out)
+    stack.push(&out[..])
 }
 
 /// The values, then the position after them.
-fn unpack(args: &Arguments) -> Result<MultiValue> {
-    let (text, data) = (args.bytes(1)?, args.bytes(2)?);
-    let mut format = Format::new(args, &text);
-    let mut offset = match args.integer_or(3, 1)? {
-        ..=0 => return Err(args.bad(3, "offset must be 1 or greater")),
+fn unpack(stack: &mut Stack) -> Result<()> {
+    let (mut format, data) = (Format::new(stack)?, stack.bytes(2)?);
+    let mut offset = match stack.integer_or(3, 1)? {
+        ..=0 => return Err(stack.bad(3, "offset must be 1 or greater")),
         position => position as usize - 1,
     };
-    let heap = Heap::enter(args.lua);
-    let too_short = || args.bad(2, "data string too short");
-    let mut values = MultiValue::new();
-    while let Some(field) = format.next(offset)? {
-        heap.reserve(values.len() * size_of::<Value>())?;
+    let too_short = |stack: &Stack| stack.bad(2, "data string too short");
+    while let Some(field) = format.next(stack, offset)? {
         offset += field.gap;
-        let rest = data.get(offset..).ok_or_else(too_short)?;
+        let rest = data.get(offset..).ok_or_else(|| too_short(stack))?;
         let len = match (field.kind, field.size) {
             (Kind::ZeroTerminated, _) => {
-                memchr::memchr(0, rest).ok_or_else(|| args.error("unfinished string in data"))?
+                memchr::memchr(0, rest).ok_or_else(|| Error::located("unfinished string in data"))?
             }
-            (Kind::Chars, 0) => match args.lua.coerce_number(values.pop_back().unwrap_or_default())? {
-                Some(len) => usize::try_from(len as i64).map_err(|_| too_short())?,
-                None => return Err(args.error("format 'c0' needs a previous size")),
-            },
+            (Kind::Chars, 0) => usize::try_from(take_size(stack)?).map_err(|_| too_short(stack))?,
             (_, size) => size,
         };
-        let bytes = rest.get(..len).ok_or_else(too_short)?;
+        let bytes = rest.get(..len).ok_or_else(|| too_short(stack))?;
         offset += len + usize::from(field.kind == Kind::ZeroTerminated);
         match field.kind {
             Kind::Padding => {}
-            Kind::Chars | Kind::ZeroTerminated => values.push_back(heap.string(bytes)?),
-            _ => values.push_back(Value::Number(format.read_number(&field, bytes))),
+            Kind::Chars | Kind::ZeroTerminated => stack.push(bytes)?,
+            _ => stack.push(format.read_number(&field, bytes))?,
         }
     }
-    values.push_back(Value::Number(offset as f64 + 1.0));
-    Ok(values)
+    stack.push(offset + 1)
 }
 
-fn size(args: &Arguments) -> Result<usize> {
-    let text = args.bytes(1)?;
-    let mut format = Format::new(args, &text);
+/// Takes back the value that was unpacked last.
+fn take_size(stack: &mut Stack) -> Result<i64> {
+    let last = Some(stack.top()).filter(|&top| top > stack.arguments());
+    let size = last.and_then(|last| stack.as_number(last));
+    let size = size.ok_or_else(|| Error::located("format 'c0' needs a previous size"))?;
+    stack.pop_to(stack.top() - 1);
+    Ok(size as i64)
+}
+
+fn size(stack: &mut Stack) -> Result<()> {
+    let mut format = Format::new(stack)?;
     let mut total = 0;
-    while let Some(field) = format.next(total)? {
+    while let Some(field) = format.next(stack, total)? {
         match (field.kind, field.size) {
-            (Kind::ZeroTerminated, _) => return Err(args.bad(1, "option 's' has no fixed size")),
-            (Kind::Chars, 0) => return Err(args.bad(1, "option 'c0' has no fixed size")),
+            (Kind::ZeroTerminated, _) => return Err(stack.bad(1, "option 's' has no fixed size")),
+            (Kind::Chars, 0) => return Err(stack.bad(1, "option 'c0' has no fixed size")),
             (_, size) => total += field.gap + size,
         }
     }
-    Ok(total)
+    stack.push(total)
 }

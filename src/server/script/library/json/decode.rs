@@ -1,25 +1,29 @@
 //! JSON to Lua values.
 
-use mlua::{Error, Result, Value};
+use std::borrow::Cow;
 
 use super::JsonSettings;
+use crate::raw::lua::{Error, Result, Stack, Value};
 use crate::server::script::MAX_NESTING;
-use crate::server::script::heap::Heap;
 use crate::server::script::library::Arguments;
+use crate::server::script::run::{VALUE_WORK, spend};
+use crate::text::parse_i64;
 
-pub(super) fn decode(args: &Arguments, settings: &JsonSettings) -> Result<Value> {
-    let text = args.bytes(1)?;
+/// An array starts with room for this many elements.
+const FIRST_ELEMENTS: usize = 4;
+
+pub(super) fn decode(stack: &mut Stack, settings: &JsonSettings) -> Result<()> {
+    let text = stack.bytes(1)?;
     if text.len() >= 2 && text[..2].contains(&0) {
-        return Err(args.error("JSON parser does not support UTF-16 or UTF-32"));
+        return Err(Error::located("JSON parser does not support UTF-16 or UTF-32"));
     }
-    let lexer =
-        Lexer { text: &text, at: 0, start: 0, string: Vec::new(), lenient: settings.decode_invalid_numbers };
-    let max_depth = settings.decode_max_depth.min(MAX_NESTING);
-    let mut parser = Parser { args, heap: Heap::enter(args.lua), lexer, max_depth };
+    spend(text.len())?;
+    let lenient = settings.decode_invalid_numbers;
+    let lexer = Lexer { text, at: 0, start: 0, string: Cow::default(), lenient };
+    let mut parser = Parser { stack, lexer, max_depth: settings.decode_max_depth.min(MAX_NESTING) };
     let first = parser.lexer.next();
-    let value = parser.value(first, 1)?;
-    parser.expect(Token::End, "the end")?;
-    Ok(value)
+    parser.value(first, 1)?;
+    parser.expect(Token::End, "the end")
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -53,18 +57,17 @@ impl Token {
     }
 }
 
-struct Parser<'a> {
-    args: &'a Arguments<'a>,
-    heap: Heap<'a>,
-    lexer: Lexer<'a>,
+/// Pushes what it reads.
+struct Parser<'a, 'f> {
+    stack: &'a mut Stack<'f>,
+    lexer: Lexer<'f>,
     max_depth: usize,
 }
 
-impl Parser<'_> {
+impl Parser<'_, '_> {
     fn unexpected(&self, found: Token, expected: &str) -> Error {
         let position = self.lexer.start + 1;
-        self.args
-            .error(format_args!("Expected {expected} but found {} at character {position}", found.name()))
+        Error::located(format_args!("Expected {expected} but found {} at character {position}", found.name()))
     }
 
     fn expect(&mut self, token: Token, name: &str) -> Result<()> {
@@ -72,13 +75,13 @@ impl Parser<'_> {
         if found == token { Ok(()) } else { Err(self.unexpected(found, name)) }
     }
 
-    fn value(&mut self, first: Token, depth: usize) -> Result<Value> {
+    fn value(&mut self, first: Token, depth: usize) -> Result<()> {
         match first {
-            Token::String => self.heap.string(&self.lexer.string),
-            Token::Number(number) => Ok(Value::Number(number)),
-            Token::Boolean(truth) => Ok(Value::Boolean(truth)),
-            Token::Null => Ok(Value::NULL),
-            Token::Punctuation(b'[' | b'{') if depth > self.max_depth => Err(self.args.error(format_args!(
+            Token::String => self.stack.push(&*self.lexer.string),
+            Token::Number(number) => self.stack.push(number),
+            Token::Boolean(truth) => self.stack.push(truth),
+            Token::Null => self.stack.push(Value::Null),
+            Token::Punctuation(b'[' | b'{') if depth > self.max_depth => Err(Error::located(format_args!(
                 "Found too many nested data structures ({depth}) at character {}",
                 self.lexer.at
             ))),
@@ -88,35 +91,42 @@ impl Parser<'_> {
         }
     }
 
-    fn table(&mut self, closer: u8, depth: usize) -> Result<Value> {
-        let table = self.heap.table(0, 0)?;
+    /// An object grows field by field, as on Valkey, so that its fields come out in the same order.
+    fn table(&mut self, closer: u8, depth: usize) -> Result<()> {
         let mut token = self.lexer.next();
         if token == Token::Punctuation(closer) {
-            return Ok(Value::Table(table));
+            return self.stack.push_table(0, 0).map(drop);
         }
+        let is_array = closer == b']';
+        let (elements, fields) = if is_array { (FIRST_ELEMENTS, 0) } else { (0, 1) };
+        let table = self.stack.push_table(elements, fields)?;
         for index in 1.. {
-            self.heap.reserve(0)?;
-            let key = if closer == b']' { Value::Integer(index) } else { self.key(&mut token)? };
-            table.raw_set(key, self.value(token, depth + 1)?)?;
+            spend(VALUE_WORK)?;
+            if is_array {
+                self.value(token, depth + 1)?;
+                self.stack.set_element(table, index)?;
+            } else {
+                self.field(token, depth)?;
+                self.stack.set_field(table)?;
+            }
             token = match self.lexer.next() {
                 Token::Punctuation(b',') => self.lexer.next(),
                 Token::Punctuation(byte) if byte == closer => break,
-                other if closer == b']' => return Err(self.unexpected(other, "comma or array end")),
+                other if is_array => return Err(self.unexpected(other, "comma or array end")),
                 other => return Err(self.unexpected(other, "comma or object end")),
             };
         }
-        Ok(Value::Table(table))
+        Ok(())
     }
 
-    /// Reads a key and its colon, and moves `token` on to the value.
-    fn key(&mut self, token: &mut Token) -> Result<Value> {
-        if *token != Token::String {
-            return Err(self.unexpected(*token, "object key string"));
+    fn field(&mut self, key: Token, depth: usize) -> Result<()> {
+        if key != Token::String {
+            return Err(self.unexpected(key, "object key string"));
         }
-        let key = self.heap.string(&self.lexer.string)?;
+        self.stack.push(&*self.lexer.string)?;
         self.expect(Token::Punctuation(b':'), "colon")?;
-        *token = self.lexer.next();
-        Ok(key)
+        let first = self.lexer.next();
+        self.value(first, depth + 1)
     }
 }
 
@@ -125,7 +135,7 @@ struct Lexer<'a> {
     at: usize,
     /// Where the last token, or the fault in it, began.
     start: usize,
-    string: Vec<u8>,
+    string: Cow<'a, [u8]>,
     /// Whether to accept the numbers that C does and JSON does not.
     lenient: bool,
 }
@@ -166,9 +176,11 @@ impl<'a> Lexer<'a> {
     }
 
     fn number(&mut self) -> Option<f64> {
-        let word =
-            str::from_utf8(self.skip_while(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(byte)))
-                .ok()?;
+        let word = self.skip_while(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'-' | b'.'));
+        if let Some(integer) = parse_i64(word) {
+            return Some(integer as f64);
+        }
+        let word = str::from_utf8(word).ok()?;
         let unsigned = word.strip_prefix('-').unwrap_or(word);
         let is_json =
             matches!(unsigned.as_bytes(), [b'1'..=b'9', ..] | [b'0'] | [b'0', b'.' | b'e' | b'E', ..]);
@@ -185,24 +197,25 @@ impl<'a> Lexer<'a> {
 
     fn string(&mut self) -> std::result::Result<(), &'static str> {
         let opening = self.start;
-        self.string.clear();
+        let is_plain = |byte: &u8| !matches!(byte, b'"' | b'\\' | 0);
+        self.string = Cow::Borrowed(self.skip_while(is_plain));
         loop {
-            let plain = self.skip_while(|byte| !matches!(byte, b'"' | b'\\' | 0));
-            self.string.extend_from_slice(plain);
             self.start = self.at;
             if self.skip(b"\"") {
                 self.start = opening;
                 return Ok(());
             } else if self.skip(br"\u") {
                 let character = self.unicode_escape().ok_or("invalid unicode escape code")?;
-                self.string.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
+                self.string.to_mut().extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
             } else if self.skip(br"\") {
                 let known = self.rest().first().and_then(|code| memchr::memchr(*code, br#""\/bfnrt"#));
-                self.string.push(b"\"\\/\x08\x0C\n\r\t"[known.ok_or("invalid escape code")?]);
+                self.string.to_mut().push(b"\"\\/\x08\x0C\n\r\t"[known.ok_or("invalid escape code")?]);
                 self.at += 1;
             } else {
                 return Err("unexpected end of string");
             }
+            let plain = self.skip_while(is_plain);
+            self.string.to_mut().extend_from_slice(plain);
         }
     }
 

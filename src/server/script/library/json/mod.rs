@@ -5,14 +5,12 @@
 mod decode;
 mod encode;
 
-use std::cell::Cell;
 use std::ops::RangeInclusive;
-use std::rc::Rc;
-
-use mlua::{IntoLua, Lua, Result, Table, Value};
 
 use super::{Arguments, Library};
+use crate::raw::lua::{Native, Result, Stack, Value};
 use crate::server::script::MAX_NESTING;
+use crate::server::script::number::LUA_DIGITS;
 use crate::server::script::run::RUN;
 
 const ANY_COUNT: RangeInclusive<usize> = 0..=i32::MAX as usize;
@@ -48,7 +46,7 @@ impl Default for JsonSettings {
             sparse_safe: 10,
             encode_max_depth: MAX_NESTING,
             decode_max_depth: MAX_NESTING,
-            precision: 14,
+            precision: LUA_DIGITS,
             keep_buffer: true,
             encode_invalid_numbers: InvalidNumbers::Refuse,
             decode_invalid_numbers: true,
@@ -56,101 +54,112 @@ impl Default for JsonSettings {
     }
 }
 
-pub(super) fn library(lua: &Lua) -> Result<Table> {
-    instance(lua, None)
+pub(super) fn install(stack: &mut Stack) -> Result<()> {
+    fill(Library::open(stack, "cjson")?, 0)
 }
 
-type Method = fn(&Arguments, &mut JsonSettings) -> Result<Vec<Value>>;
-
-const METHODS: [(&str, Method); 9] = [
-    ("encode", |args, settings| Ok(vec![encode::encode(one(args)?, settings)?])),
-    ("decode", |args, settings| Ok(vec![decode::decode(one(args)?, settings)?])),
-    ("encode_max_depth", |args, settings| {
-        Ok(vec![count(args, 1, &mut settings.encode_max_depth, ANY_DEPTH)?])
+const METHODS: [(&str, Native); 10] = [
+    ("new", new_instance),
+    ("encode", |stack| encode::encode(stack, &for_one_argument(stack)?)),
+    ("decode", |stack| decode::decode(stack, &for_one_argument(stack)?)),
+    ("encode_max_depth", |stack| {
+        change(stack, |stack, it| count(stack, 1, &mut it.encode_max_depth, ANY_DEPTH))
     }),
-    ("decode_max_depth", |args, settings| {
-        Ok(vec![count(args, 1, &mut settings.decode_max_depth, ANY_DEPTH)?])
+    ("decode_max_depth", |stack| {
+        change(stack, |stack, it| count(stack, 1, &mut it.decode_max_depth, ANY_DEPTH))
     }),
-    ("encode_number_precision", |args, settings| Ok(vec![count(args, 1, &mut settings.precision, 1..=14)?])),
-    ("encode_keep_buffer", |args, settings| Ok(vec![switch(args, &mut settings.keep_buffer)?])),
-    ("decode_invalid_numbers", |args, settings| {
-        Ok(vec![switch(args, &mut settings.decode_invalid_numbers)?])
+    ("encode_number_precision", |stack| {
+        change(stack, |stack, it| count(stack, 1, &mut it.precision, 1..=LUA_DIGITS))
     }),
-    ("encode_invalid_numbers", encode_invalid_numbers),
-    ("encode_sparse_array", |args, settings| {
-        Ok(vec![
-            switch(args, &mut settings.convert_sparse)?,
-            count(args, 2, &mut settings.sparse_ratio, ANY_COUNT)?,
-            count(args, 3, &mut settings.sparse_safe, ANY_COUNT)?,
-        ])
+    ("encode_keep_buffer", |stack| change(stack, |stack, it| switch(stack, &mut it.keep_buffer))),
+    ("decode_invalid_numbers", |stack| {
+        change(stack, |stack, it| switch(stack, &mut it.decode_invalid_numbers))
+    }),
+    ("encode_invalid_numbers", |stack| change(stack, encode_invalid_numbers)),
+    ("encode_sparse_array", |stack| {
+        change(stack, |stack, it| {
+            switch(stack, &mut it.convert_sparse)?;
+            count(stack, 2, &mut it.sparse_ratio, ANY_COUNT)?;
+            count(stack, 3, &mut it.sparse_safe, ANY_COUNT)
+        })
     }),
 ];
 
-fn instance(lua: &Lua, own_settings: Option<Rc<Cell<JsonSettings>>>) -> Result<Table> {
-    let library = Library::new(lua)?;
-    library.table.raw_set("_NAME", "cjson")?;
-    library.table.raw_set("_VERSION", "2.1.0")?;
-    library.table.raw_set("null", Value::NULL)?;
-    library.define("new", |args| instance(args.lua, Some(Rc::default())))?;
-    for (name, method) in METHODS {
-        let own_settings = own_settings.clone();
-        library.define(name, move |args| {
-            let mut settings =
-                own_settings.as_ref().map_or_else(|| RUN.with(|run| run.json), |own| own.get());
-            let results = method(args, &mut settings)?;
-            match &own_settings {
-                Some(own) => own.set(settings),
-                None => RUN.with(|run| run.json = settings),
-            }
-            Ok(mlua::MultiValue::from_vec(results))
-        })?;
-    }
-    Ok(library.table)
+/// Each method has an upvalue that says which of the run's settings are its instance's.
+fn fill(mut library: Library, instance: usize) -> Result<()> {
+    library.set("_NAME", "cjson")?;
+    library.set("_VERSION", "2.1.0")?;
+    library.set("null", Value::Null)?;
+    METHODS.into_iter().try_for_each(|(name, method)| library.define_with(name, method, &[instance.into()]))
 }
 
-fn one<'a>(args: &'a Arguments<'a>) -> Result<&'a Arguments<'a>> {
-    if args.len() == 1 { Ok(args) } else { Err(args.bad(1, "expected 1 argument")) }
+fn new_instance(stack: &mut Stack) -> Result<()> {
+    let instance = RUN.with(|run| run.json.len().max(1));
+    stack.check_buffer(instance * size_of::<JsonSettings>())?;
+    store(instance, JsonSettings::default());
+    fill(Library::new(stack)?, instance)
 }
 
-/// Sets a number if it was given, and returns it either way.
+fn instance(stack: &Stack) -> usize {
+    if let Value::Number(instance) = stack.upvalue(1) { instance as usize } else { 0 }
+}
+
+fn settings(stack: &Stack) -> JsonSettings {
+    RUN.with(|run| run.json.get(instance(stack)).copied().unwrap_or_default())
+}
+
+fn store(instance: usize, settings: JsonSettings) {
+    RUN.with(|run| {
+        run.json.resize(run.json.len().max(instance + 1), JsonSettings::default());
+        run.json[instance] = settings;
+    });
+}
+
+fn for_one_argument(stack: &Stack) -> Result<JsonSettings> {
+    if stack.arguments() == 1 { Ok(settings(stack)) } else { Err(stack.bad(1, "expected 1 argument")) }
+}
+
+fn change(stack: &mut Stack, change: impl Fn(&mut Stack, &mut JsonSettings) -> Result<()>) -> Result<()> {
+    let mut settings = settings(stack);
+    change(stack, &mut settings).map(|()| store(instance(stack), settings))
+}
+
+/// Sets a number if it was given, and pushes it either way.
 fn count(
-    args: &Arguments,
+    stack: &mut Stack,
     position: usize,
     setting: &mut usize,
     range: RangeInclusive<usize>,
-) -> Result<Value> {
-    let given = usize::try_from(args.integer_or(position, *setting as i64)?).ok();
+) -> Result<()> {
+    let given = usize::try_from(stack.integer_or(position, *setting as i64)?).ok();
     *setting = given.filter(|given| range.contains(given)).ok_or_else(|| {
-        args.bad(position, format_args!("expected integer between {} and {}", range.start(), range.end()))
+        stack.bad(position, format_args!("expected integer between {} and {}", range.start(), range.end()))
     })?;
-    Ok(Value::Integer(*setting as i64))
+    stack.push(*setting)
 }
 
-/// Sets a switch if it was given, and returns it either way.
-fn switch(args: &Arguments, setting: &mut bool) -> Result<Value> {
-    *setting = match args.get(1) {
+/// Sets a switch if it was given, and pushes it either way.
+fn switch(stack: &mut Stack, setting: &mut bool) -> Result<()> {
+    *setting = match stack.argument(1) {
         Value::Nil => *setting,
-        Value::Boolean(on) => *on,
-        _ => match &*args.bytes(1)? {
+        Value::Boolean(on) => on,
+        _ => match stack.bytes(1)? {
             b"on" => true,
             b"off" => false,
-            other => return Err(args.bad(1, format_args!("invalid option '{}'", other.escape_ascii()))),
+            other => return Err(stack.bad(1, format_args!("invalid option '{}'", other.escape_ascii()))),
         },
     };
-    Ok(Value::Boolean(*setting))
+    stack.push(*setting)
 }
 
-fn encode_invalid_numbers(args: &Arguments, settings: &mut JsonSettings) -> Result<Vec<Value>> {
+fn encode_invalid_numbers(stack: &mut Stack, settings: &mut JsonSettings) -> Result<()> {
     let setting = &mut settings.encode_invalid_numbers;
-    if args.get(1).as_string().is_some_and(|option| *option == "null") {
+    if let (Value::String(b"null"), _) | (Value::Nil, InvalidNumbers::Null) = (stack.argument(1), *setting) {
         *setting = InvalidNumbers::Null;
-    } else if !args.get(1).is_nil() {
-        let mut on = false;
-        switch(args, &mut on)?;
-        *setting = if on { InvalidNumbers::Write } else { InvalidNumbers::Refuse };
+        return stack.push("null");
     }
-    Ok(vec![match *setting {
-        InvalidNumbers::Null => "null".into_lua(args.lua)?,
-        other => Value::Boolean(other == InvalidNumbers::Write),
-    }])
+    let mut on = *setting == InvalidNumbers::Write;
+    switch(stack, &mut on)?;
+    *setting = if on { InvalidNumbers::Write } else { InvalidNumbers::Refuse };
+    Ok(())
 }

@@ -1,27 +1,27 @@
 //! Lua 5.1's pattern language.
 //!
-//! Backtracking can take exponential time, so the matcher counts its work and asks at intervals whether to go
-//! on. As in Lua, a pattern ends at its first zero byte, and a fault in it is found only once it is reached.
+//! Backtracking can take exponential time, so the matcher counts its work towards the script's
+//! checkpoints. As in Lua, a pattern ends at its first zero byte, and a fault in it is found only once it is reached.
 
 use std::ops::Range;
 
 use smallvec::SmallVec;
 
+use crate::raw::lua::{Error, Result};
+use crate::server::script::run::spend;
+
 /// Each repetition and parenthesis that is being tried is a level of recursion.
 const MAX_DEPTH: usize = 1_000;
 const MAX_CAPTURES: usize = 32;
-/// Roughly in bytes looked at.
-const WORK_PER_CHECK: usize = 16 << 10;
+/// Work is passed on in batches of this much.
+const WORK_BATCH: usize = 1 << 10;
 
-pub(super) enum Fault {
-    Invalid(&'static str),
-    Interrupted,
+fn bad_index() -> Error {
+    Error::located("invalid capture index")
 }
 
-const BAD_INDEX: Fault = Fault::Invalid("invalid capture index");
-
 /// Where a match ends, if there is one.
-type Attempt = Result<Option<usize>, Fault>;
+type Attempt = Result<Option<usize>>;
 
 #[derive(Clone)]
 pub(super) enum Capture {
@@ -37,13 +37,12 @@ enum Group {
 }
 
 pub(super) struct Matcher<'a> {
-    text: &'a [u8],
+    pub(super) text: &'a [u8],
     pattern: &'a [u8],
     pub(super) is_anchored: bool,
     /// Those of the last match.
     groups: SmallVec<[Group; 4]>,
     work: usize,
-    may_go_on: fn() -> bool,
 }
 
 pub(super) fn before_zero(pattern: &[u8]) -> &[u8] {
@@ -52,15 +51,15 @@ pub(super) fn before_zero(pattern: &[u8]) -> &[u8] {
 
 impl<'a> Matcher<'a> {
     /// Without `may_anchor`, a leading `^` stands for itself.
-    pub(super) fn new(text: &'a [u8], pattern: &'a [u8], may_anchor: bool, may_go_on: fn() -> bool) -> Self {
+    pub(super) fn new(text: &'a [u8], pattern: &'a [u8], may_anchor: bool) -> Self {
         let pattern = before_zero(pattern);
         let is_anchored = may_anchor && pattern.starts_with(b"^");
         let pattern = &pattern[usize::from(is_anchored)..];
-        Matcher { text, pattern, is_anchored, groups: SmallVec::new(), work: 0, may_go_on }
+        Matcher { text, pattern, is_anchored, groups: SmallVec::new(), work: 0 }
     }
 
     /// The first match that starts at `from` or later.
-    pub(super) fn search(&mut self, from: usize) -> Result<Option<Range<usize>>, Fault> {
+    pub(super) fn search(&mut self, from: usize) -> Result<Option<Range<usize>>> {
         self.groups.clear();
         for start in (from..=self.text.len()).take(if self.is_anchored { 1 } else { usize::MAX }) {
             if let Some(end) = self.attempt(start, self.pattern, 0)? {
@@ -71,19 +70,15 @@ impl<'a> Matcher<'a> {
     }
 
     #[inline]
-    pub(super) fn spend(&mut self, work: usize) -> Result<(), Fault> {
+    fn spend(&mut self, work: usize) -> Result<()> {
         self.work += work;
-        if self.work >= WORK_PER_CHECK {
-            self.work = 0;
-            (self.may_go_on)().then_some(()).ok_or(Fault::Interrupted)?;
-        }
-        Ok(())
+        if self.work < WORK_BATCH { Ok(()) } else { spend(std::mem::take(&mut self.work)) }
     }
 
     /// Leaves the captures as they were unless it matches.
     fn attempt(&mut self, mut at: usize, mut pattern: &[u8], depth: usize) -> Attempt {
         if depth > MAX_DEPTH {
-            return Err(Fault::Invalid("pattern too complex"));
+            return Err(Error::located("pattern too complex"));
         }
         loop {
             self.spend(1)?;
@@ -96,12 +91,12 @@ impl<'a> Matcher<'a> {
                 [b'(', rest @ ..] => return self.open(Group::Open(at), at, rest, depth + 1),
                 [b')', rest @ ..] => return self.close(at, rest, depth + 1),
                 [b'%', b'b', open, close, rest @ ..] => (self.balanced(at, *open, *close)?, rest),
-                [b'%', b'b', ..] => return Err(Fault::Invalid("unbalanced pattern")),
+                [b'%', b'b', ..] => return Err(Error::located("unbalanced pattern")),
                 [b'%', b'f', b'[', ..] => {
                     let (set, rest) = split_class(&pattern[2..])?;
                     (self.frontier(at, set)?, rest)
                 }
-                [b'%', b'f', ..] => return Err(Fault::Invalid("missing '[' after '%f' in pattern")),
+                [b'%', b'f', ..] => return Err(Error::located("missing '[' after '%f' in pattern")),
                 [b'%', digit @ b'0'..=b'9', rest @ ..] => (self.same_as_capture(at, *digit)?, rest),
                 _ => match split_class(pattern)? {
                     (class, [b'-', rest @ ..]) => return self.shortest(at, class, rest, depth + 1),
@@ -117,7 +112,7 @@ impl<'a> Matcher<'a> {
     }
 
     #[inline]
-    fn accepts(&mut self, at: usize, class: &[u8]) -> Result<bool, Fault> {
+    fn accepts(&mut self, at: usize, class: &[u8]) -> Result<bool> {
         self.spend(class.len())?;
         Ok(self.text.get(at).is_some_and(|&byte| is_in_class(byte, class)))
     }
@@ -143,7 +138,7 @@ impl<'a> Matcher<'a> {
 
     fn open(&mut self, group: Group, at: usize, rest: &[u8], depth: usize) -> Attempt {
         if self.groups.len() == MAX_CAPTURES {
-            return Err(Fault::Invalid("too many captures"));
+            return Err(Error::located("too many captures"));
         }
         self.groups.push(group);
         let end = self.attempt(at, rest, depth)?;
@@ -158,7 +153,7 @@ impl<'a> Matcher<'a> {
             Group::Open(start) => Some((index, *start)),
             Group::Closed(_) => None,
         });
-        let (index, start) = innermost.ok_or(Fault::Invalid("invalid pattern capture"))?;
+        let (index, start) = innermost.ok_or_else(|| Error::located("invalid pattern capture"))?;
         self.groups[index] = Group::Closed(Capture::Text(start..at));
         let end = self.attempt(at, rest, depth)?;
         if end.is_none() {
@@ -191,7 +186,7 @@ impl<'a> Matcher<'a> {
 
     fn same_as_capture(&mut self, at: usize, digit: u8) -> Attempt {
         match self.groups.get(usize::from(digit.wrapping_sub(b'1'))).cloned() {
-            None | Some(Group::Open(_)) => Err(BAD_INDEX),
+            None | Some(Group::Open(_)) => Err(bad_index()),
             Some(Group::Closed(Capture::Position(_))) => Ok(None),
             Some(Group::Closed(Capture::Text(range))) => {
                 self.spend(range.len())?;
@@ -205,27 +200,28 @@ impl<'a> Matcher<'a> {
     }
 
     /// A capture of the last match. With no captures, the whole match counts as the first.
-    pub(super) fn capture(&self, index: usize, whole: &Range<usize>) -> Result<Capture, Fault> {
+    pub(super) fn capture(&self, index: usize, whole: &Range<usize>) -> Result<Capture> {
         match self.groups.get(index) {
-            Some(Group::Open(_)) => Err(Fault::Invalid("unfinished capture")),
+            Some(Group::Open(_)) => Err(Error::located("unfinished capture")),
             Some(Group::Closed(capture)) => Ok(capture.clone()),
             None if index == 0 => Ok(Capture::Text(whole.clone())),
-            None => Err(BAD_INDEX),
+            None => Err(bad_index()),
         }
     }
 }
 
 /// Takes what stands for one byte off the front of a pattern, which must not be empty.
 #[inline]
-fn split_class(pattern: &[u8]) -> Result<(&[u8], &[u8]), Fault> {
+fn split_class(pattern: &[u8]) -> Result<(&[u8], &[u8])> {
     let len = match pattern {
-        [b'%'] => return Err(Fault::Invalid("malformed pattern (ends with '%')")),
+        [b'%'] => return Err(Error::located("malformed pattern (ends with '%')")),
         [b'%', ..] => 2,
         [b'[', rest @ ..] => {
             // The first member may be `]`.
             let mut end = 1 + usize::from(rest.starts_with(b"^"));
             loop {
-                let member = pattern.get(end).ok_or(Fault::Invalid("malformed pattern (missing ']')"))?;
+                let member =
+                    pattern.get(end).ok_or_else(|| Error::located("malformed pattern (missing ']')"))?;
                 end += if *member == b'%' { 2 } else { 1 };
                 if pattern.get(end) == Some(&b']') {
                     break end + 1;

@@ -1,136 +1,180 @@
 //! The functions of `string` that match patterns. Lua's own cannot be interrupted, so one call could keep the
-//! server from ever answering BUSY.
-//!
-//! None of these calls back into a script: `sandbox.lua` builds `gmatch`, and `gsub` with a function or a
-//! table, on `next_match`.
+//! server from ever answering BUSY, and they recurse on the C stack without a limit.
 
 mod matcher;
 
 use std::ops::Range;
 
-use mlua::{Error, Lua, MultiValue, Result, Table, Value};
-
 use super::{Arguments, Library};
-use crate::server::script::error::reply_error;
-use crate::server::script::heap::Heap;
-use crate::server::script::run::{KILLED, check_buffer, checkpoint};
-use matcher::{Capture, Fault, Matcher, before_zero};
+use crate::raw::lua::{Error, Result, Stack, Value};
+use crate::server::script::number::{LUA_DIGITS, push_significant};
+use crate::server::script::run::{VALUE_WORK, spend};
+use matcher::{Capture, Matcher, before_zero};
 
-pub(super) fn library(lua: &Lua) -> Result<Table> {
-    let library = Library::new(lua)?;
+pub(super) fn install(stack: &mut Stack) -> Result<()> {
+    let mut library = Library::open(stack, "string")?;
     library.define("find", find)?;
-    library.define("match", |args| first_match(args, Answer::Captures))?;
-    library.define("next_match", |args| first_match(args, Answer::Step))?;
-    library.define("gsub", substitute)?;
-    Ok(library.table)
-}
-
-fn is_alive() -> bool {
-    checkpoint().is_ok()
-}
-
-fn raise(args: &Arguments, fault: Fault) -> Error {
-    match fault {
-        Fault::Invalid(message) => args.error(message),
-        Fault::Interrupted => reply_error(KILLED),
-    }
-}
-
-fn is_true(value: &Value) -> bool {
-    !matches!(value, Value::Nil | Value::Boolean(false))
+    library.define("match", |stack| first_match(stack, false))?;
+    library.define("gmatch", each_match)?;
+    library.define("gfind", each_match)?;
+    library.define("gsub", substitute)
 }
 
 /// The offset that argument 3 names. A negative one counts from the end.
-fn start_offset(args: &Arguments, len: usize) -> Result<usize> {
-    let position = args.integer_or(3, 1)?;
+fn start_offset(stack: &Stack, len: usize) -> Result<usize> {
+    let position = stack.integer_or(3, 1)?;
     let offset = if position < 0 { position + len as i64 } else { position - 1 };
     Ok(offset.clamp(0, len as i64) as usize)
 }
 
-fn bounds(found: &Range<usize>) -> [Value; 2] {
-    [found.start + 1, found.end].map(|position| Value::Number(position as f64))
+/// Where the search goes on.
+fn after(found: &Range<usize>) -> usize {
+    found.end + usize::from(found.is_empty())
 }
 
-fn no_match() -> MultiValue {
-    MultiValue::from_iter([Value::Nil])
+fn push_bounds(stack: &mut Stack, found: &Range<usize>) -> Result<()> {
+    stack.push(found.start + 1)?;
+    stack.push(found.end)
 }
 
-fn find(args: &Arguments) -> Result<MultiValue> {
-    let (text, pattern) = (args.bytes(1)?, args.bytes(2)?);
-    if !is_true(args.get(4)) && before_zero(&pattern).iter().any(|byte| b"^$*+?.([%-".contains(byte)) {
-        return first_match(args, Answer::Bounds);
+/// Pushes the first `count` captures of the last match.
+fn push_captures(stack: &mut Stack, matcher: &Matcher, found: &Range<usize>, count: usize) -> Result<()> {
+    (0..count).try_for_each(|index| match matcher.capture(index, found)? {
+        Capture::Text(range) => stack.push(&matcher.text[range]),
+        Capture::Position(offset) => stack.push(offset + 1),
+    })
+}
+
+fn find(stack: &mut Stack) -> Result<()> {
+    let (text, pattern) = (stack.bytes(1)?, stack.bytes(2)?);
+    let is_special =
+        |byte: &u8| matches!(byte, b'^' | b'$' | b'*' | b'+' | b'?' | b'.' | b'(' | b'[' | b'%' | b'-');
+    if !stack.argument(4).is_true() && before_zero(pattern).iter().any(is_special) {
+        return first_match(stack, true);
     }
-    let from = start_offset(args, text.len())?;
-    let start = memchr::memmem::find(&text[from..], &pattern).map(|offset| from + offset);
-    Ok(start.map_or_else(no_match, |start| bounds(&(start..start + pattern.len())).into_iter().collect()))
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Answer {
-    /// The bounds of the match, then any captures.
-    Bounds,
-    /// The captures, or else the whole match.
-    Captures,
-    /// The bounds, then what [`Answer::Captures`] gives. Argument 4 says whether `^` anchors.
-    Step,
-}
-
-fn first_match(args: &Arguments, answer: Answer) -> Result<MultiValue> {
-    let (text, pattern) = (args.bytes(1)?, args.bytes(2)?);
-    let mut matcher = Matcher::new(&text, &pattern, answer != Answer::Step || is_true(args.get(4)), is_alive);
-    let found = matcher.search(start_offset(args, text.len())?).map_err(|fault| raise(args, fault))?;
-    let Some(found) = found else { return Ok(no_match()) };
-    let (heap, mut values) = (Heap::enter(args.lua), MultiValue::new());
-    if answer != Answer::Captures {
-        values.extend(bounds(&found));
+    let from = start_offset(stack, text.len())?;
+    match memchr::memmem::find(&text[from..], pattern) {
+        Some(offset) => push_bounds(stack, &(from + offset..from + offset + pattern.len())),
+        None => stack.push(Value::Nil),
     }
-    for index in 0..matcher.captures().max(usize::from(answer != Answer::Bounds)) {
-        values.push_back(match matcher.capture(index, &found).map_err(|fault| raise(args, fault))? {
-            Capture::Text(range) => heap.string(&text[range])?,
-            Capture::Position(offset) => Value::Number((offset + 1) as f64),
-        });
-    }
-    Ok(values)
 }
 
-/// `gsub` with a string.
-fn substitute(args: &Arguments) -> Result<(Value, usize)> {
-    let (text, pattern) = (args.bytes(1)?, args.bytes(2)?);
-    let most = args.integer_or(4, i64::MAX)?;
-    let template = args.bytes(3).map_err(|_| args.bad(3, "string/function/table expected"))?;
-    let mut matcher = Matcher::new(&text, &pattern, true, is_alive);
+/// Without bounds or captures, it gives the whole match.
+fn first_match(stack: &mut Stack, with_bounds: bool) -> Result<()> {
+    let (text, pattern) = (stack.bytes(1)?, stack.bytes(2)?);
+    let mut matcher = Matcher::new(text, pattern, true);
+    let Some(found) = matcher.search(start_offset(stack, text.len())?)? else {
+        return stack.push(Value::Nil);
+    };
+    if with_bounds {
+        push_bounds(stack, &found)?;
+    }
+    push_captures(stack, &matcher, &found, matcher.captures().max(usize::from(!with_bounds)))
+}
+
+fn each_match(stack: &mut Stack) -> Result<()> {
+    for position in [1, 2] {
+        stack.bytes(position)?;
+        stack.push_copy(position)?;
+    }
+    stack.push(0.0)?;
+    stack.push_native(next_match, 3)
+}
+
+fn next_match(stack: &mut Stack) -> Result<()> {
+    let [Value::String(text), Value::String(pattern), Value::Number(from)] =
+        [1, 2, 3].map(|at| stack.upvalue(at))
+    else {
+        unreachable!("`each_match` made this function")
+    };
+    let mut matcher = Matcher::new(text, pattern, false);
+    let Some(found) = matcher.search(from as usize)? else { return Ok(()) };
+    stack.set_upvalue(3, after(&found) as f64)?;
+    push_captures(stack, &matcher, &found, matcher.captures().max(1))
+}
+
+fn substitute(stack: &mut Stack) -> Result<()> {
+    let (text, pattern, most) = (stack.bytes(1)?, stack.bytes(2)?, stack.integer_or(4, i64::MAX)?);
+    let template = match stack.argument(3) {
+        Value::Table(_) => stack.push_indexer().map(|()| None)?,
+        Value::Function(_) => None,
+        _ => Some(stack.as_string(3).ok_or_else(|| stack.bad(3, "string/function/table expected"))?),
+    };
+    let mut matcher = Matcher::new(text, pattern, true);
     let most = if matcher.is_anchored { most.min(1) } else { most };
-    let (mut out, mut copied, mut from, mut count) = (Vec::new(), 0, 0, 0);
+    let (mut out, mut copied, mut from, mut count) = (Vec::with_capacity(text.len() + 32), 0, 0, 0);
     while (count as i64) < most
-        && let Some(found) = matcher.search(from).map_err(|fault| raise(args, fault))?
+        && let Some(found) = matcher.search(from)?
     {
         out.extend_from_slice(&text[copied..found.start]);
-        matcher.spend(template.len()).map_err(|fault| raise(args, fault))?;
-        let mut rest = &template[..];
-        while let Some(escape) = memchr::memchr(b'%', rest) {
-            out.extend_from_slice(&rest[..escape]);
-            match rest.get(escape + 1).copied().unwrap_or(0) {
-                b'0' => out.extend_from_slice(&text[found.clone()]),
-                digit @ b'1'..=b'9' => {
-                    let capture = matcher.capture(usize::from(digit - b'1'), &found);
-                    push_capture(&mut out, &text, capture.map_err(|fault| raise(args, fault))?);
-                }
-                byte => out.push(byte),
-            }
-            check_buffer(out.len())?;
-            rest = rest.get(escape + 2..).unwrap_or_default();
+        match template {
+            Some(template) => expand(stack, template, &matcher, &found, &mut out)?,
+            None => ask_for_replacement(stack, &matcher, &found, &mut out)?,
         }
-        out.extend_from_slice(rest);
-        check_buffer(out.len())?;
-        (copied, from, count) = (found.end, found.end + usize::from(found.is_empty()), count + 1);
+        stack.check_buffer(out.len())?;
+        (copied, from, count) = (found.end, after(&found), count + 1usize);
     }
     out.extend_from_slice(&text[copied..]);
-    Ok((Heap::enter(args.lua).string(&out)?, count))
+    stack.pop_to(stack.arguments());
+    stack.push(&out[..])?;
+    stack.push(count)
 }
 
-fn push_capture(out: &mut Vec<u8>, text: &[u8], capture: Capture) {
-    match capture {
-        Capture::Text(range) => out.extend_from_slice(&text[range]),
-        Capture::Position(offset) => out.extend_from_slice(itoa::Buffer::new().format(offset + 1).as_bytes()),
+fn expand(
+    stack: &Stack,
+    mut template: &[u8],
+    matcher: &Matcher,
+    found: &Range<usize>,
+    out: &mut Vec<u8>,
+) -> Result<()> {
+    spend(template.len())?;
+    while let Some(escape) = template.iter().position(|&byte| byte == b'%') {
+        out.extend_from_slice(&template[..escape]);
+        match template.get(escape + 1).copied().unwrap_or(0) {
+            b'0' => out.extend_from_slice(&matcher.text[found.clone()]),
+            digit @ b'1'..=b'9' => match matcher.capture(usize::from(digit - b'1'), found)? {
+                Capture::Text(range) => out.extend_from_slice(&matcher.text[range]),
+                Capture::Position(offset) => push_significant(out, (offset + 1) as f64, LUA_DIGITS),
+            },
+            byte => out.push(byte),
+        }
+        stack.check_buffer(out.len())?;
+        template = template.get(escape + 2..).unwrap_or_default();
     }
+    out.extend_from_slice(template);
+    Ok(())
+}
+
+/// Calls the function that is argument 3, or the indexer on top of the stack with the table that is.
+fn ask_for_replacement(
+    stack: &mut Stack,
+    matcher: &Matcher,
+    found: &Range<usize>,
+    out: &mut Vec<u8>,
+) -> Result<()> {
+    spend(VALUE_WORK)?;
+    let (below, is_table) = (stack.top(), matches!(stack.argument(3), Value::Table(_)));
+    if is_table {
+        stack.push_copy(below)?;
+    }
+    stack.push_copy(3)?;
+    push_captures(stack, matcher, found, if is_table { 1 } else { matcher.captures().max(1) })?;
+    stack.call(stack.top() - below - 1, None)?;
+    stack.read(stack.top(), |replacement| {
+        match replacement {
+            Value::Nil | Value::Boolean(false) => out.extend_from_slice(&matcher.text[found.clone()]),
+            Value::String(text) => out.extend_from_slice(text),
+            Value::Number(number) if number.is_finite() => push_significant(out, number, LUA_DIGITS),
+            Value::Number(number) => crate::text::push_f64(out, number),
+            other => {
+                return Err(Error::located(format_args!(
+                    "invalid replacement value (a {})",
+                    other.type_name()
+                )));
+            }
+        }
+        Ok(())
+    })?;
+    stack.pop_to(below);
+    Ok(())
 }
