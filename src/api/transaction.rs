@@ -32,6 +32,7 @@ fn resolve<A: AsRef<[u8]>>(args: &[A]) -> Result<(&'static Row<Handler>, Argumen
 fn run(txn: &mut Txn, db: DbIndex, keyed: Keyed, handler: Handler) -> Result<Reply> {
     let mut reply = Reply::new(Protocol::Resp3);
     reply.limit_to(MAX_REPLY_BYTES);
+    keyed.check_room(txn)?;
     Call::new(txn, db, keyed).run(handler, &mut reply)?;
     Ok(reply)
 }

@@ -67,6 +67,23 @@ impl<'a> Keyed<'a> {
             && keys.any(|(bytes, &hash)| txn.feed_ahead(db, Key { bytes, hash }, intent))
     }
 
+    /// For a command in a transaction or script, which no limit on memory stops once it has begun: refuses to add
+    /// to a shard that can address little more.
+    #[inline(always)]
+    pub(crate) fn check_room(&self, txn: &mut Txn) -> Outcome {
+        if txn.engine().memory.has_crowded_table() { self.check_crowding(txn) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn check_crowding(&self, txn: &mut Txn) -> Outcome {
+        let may_add = self.spec.flags.contains(Flags::DENYOOM)
+            || ["move", "rename", "renamenx", "smove"].contains(&self.spec.name);
+        if may_add && self.hash_keys(txn.engine()).any(|hash| txn.is_crowded(hash)) {
+            return Err(Refusal::new("OOM the key's shard is full: set more shards"));
+        }
+        Ok(())
+    }
+
     /// Locks a new transaction for this command alone. False only when patience runs out.
     #[inline(always)]
     pub(crate) fn lock(&self, txn: &mut Txn, patience: Patience) -> bool {
@@ -74,6 +91,8 @@ impl<'a> Keyed<'a> {
             &[hash] if !self.spec.flags.intersects(Flags::EXCLUSIVE | Flags::PATTERNS) => {
                 txn.take_shard(txn.engine().shard_of(hash), patience)
             }
+            // By itself, SCAN takes one shard after another.
+            [] if self.spec.name == "scan" => txn.take(&Claim::default(), patience),
             _ => {
                 let mut claim = Claim::default();
                 self.claim(txn.engine(), &mut claim);
@@ -93,8 +112,19 @@ pub(crate) struct Block {
     pub(crate) timeout: Option<Duration>,
     /// What to run when a key is ready, if not the same arguments: XREAD pins down `$`.
     pub(crate) retry_with: Option<Vec<Vec<u8>>>,
-    /// Whether to run it again when a key goes or changes type, as XREADGROUP must.
-    pub(crate) retry_when_gone: bool,
+    /// XREADGROUP's, which must also run again when a key goes or changes type.
+    pub(crate) group: Option<Box<[u8]>>,
+}
+
+impl Block {
+    /// Whether its group has been given all that this one of its keys holds, so that no consumer need look.
+    #[cfg(feature = "server")]
+    pub(crate) fn is_sated(&self, entry: Option<Entry>) -> bool {
+        let (Some(name), Ok(Some(stream))) = (&self.group, super::streams::as_stream(entry)) else {
+            return false;
+        };
+        stream.group(name).is_some_and(|group| group.last_delivered >= stream.log.last_id())
+    }
 }
 
 pub(crate) struct Call<'a, 'e> {
@@ -223,7 +253,7 @@ impl<'a, 'e> Call<'a, 'e> {
 
     /// Asks to be run again when one of the arguments in `keys` holds a `kind`.
     pub(super) fn wait_for(&mut self, kind: Kind, keys: Range<usize>, timeout: Option<Duration>) {
-        self.block = Some(Box::new(Block { keys, kind, timeout, retry_with: None, retry_when_gone: false }));
+        self.block = Some(Box::new(Block { keys, kind, timeout, retry_with: None, group: None }));
     }
 
     /// See [`Txn::log`].

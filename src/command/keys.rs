@@ -178,6 +178,10 @@ fn scan(call: &mut Call, reply: &mut Reply) -> Outcome {
             found += 1;
         }
     });
+    if next == Some(cursor) && call.may_retry {
+        // A script got in first.
+        return Err(Refusal::NOT_YET);
+    }
     ScanOptions::finish(reply, start, next.unwrap_or_default().0, found);
     Ok(())
 }

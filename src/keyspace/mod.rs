@@ -60,9 +60,9 @@ pub(crate) use table::{Entry, Payload};
 pub(crate) use tests::{Fixture, Transcript};
 pub(crate) use threads::Threads;
 pub use time::clock::ManualClock;
-#[cfg(feature = "server")]
-pub(crate) use time::clock::skew_wall_clock;
 pub(crate) use time::clock::{Clock, Tick, system_time, unix_ms, wall_clock};
+#[cfg(feature = "server")]
+pub(crate) use time::clock::{skew_wall_clock, stop_wall_clock};
 pub(crate) use time::deadline::{Deadline, UnixMs};
 pub(crate) use txn::Txn;
 pub use whole::Cursor;

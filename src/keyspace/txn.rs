@@ -95,13 +95,15 @@ impl<'e> Txn<'e> {
         self.held.rest();
     }
 
-    /// The same for one key's shard. Any other transaction holds the shards of its keys already.
+    /// The same for those that hold any of these shards.
     #[cfg(feature = "server")]
-    pub(crate) fn wait_out_others_at(&mut self, key: Key) {
-        if self.held.is_exclusive() {
-            self.shard(self.scope.engine.shard_of(key.hash));
-            self.held.rest();
-        }
+    pub(crate) fn wait_out_others_in(&mut self, shards: impl Iterator<Item = usize>) {
+        shards.for_each(|shard| _ = self.shard(shard));
+        self.held.rest();
+    }
+
+    pub(crate) fn is_exclusive(&self) -> bool {
+        self.held.is_exclusive()
     }
 
     /// In an exclusive transaction, switches modes at one point in the order of all transactions.

@@ -1,4 +1,4 @@
-//! Operations on a whole database. All but `scan_shard` need an exclusive transaction.
+//! Operations on a whole database. All but scans need an exclusive transaction.
 
 use std::task::Poll;
 
@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::shard::Shard;
 use super::table::Place;
-use super::{DbIndex, Entry, Modes, Txn};
+use super::{DbIndex, Entry, Modes, Patience, Txn};
 
 /// Where a scan goes on. It stays valid however the keyspace changes, but only for that keyspace.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -89,6 +89,9 @@ impl Txn<'_> {
     }
 
     /// Visits about `count` keys. A key that is there throughout a scan is visited exactly once.
+    ///
+    /// A transaction that is not exclusive must hold nothing. It starts afresh in each shard, and stops early
+    /// rather than wait long for one.
     pub(crate) fn scan(
         &mut self,
         db: DbIndex,
@@ -96,7 +99,14 @@ impl Txn<'_> {
         mut count: usize,
         mut visit: impl FnMut(Entry),
     ) -> Option<Cursor> {
+        let (engine, is_exclusive) = (self.engine(), self.is_exclusive());
         loop {
+            if !is_exclusive && cursor.shard() < engine.shards() {
+                *self = engine.begin();
+                if !self.take_shard(cursor.shard(), Patience::Brief) {
+                    return Some(cursor);
+                }
+            }
             cursor = self.scan_shard(db, cursor, &mut count, &mut visit)?;
             if count == 0 {
                 return Some(cursor);

@@ -1,12 +1,19 @@
 //! Replays `expiry_cases.json`: situations in which other servers were reported to get expiry wrong.
+//!
+//! The server's clock stands still between the steps that move it, so a busy machine changes no result.
 
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::support::{Reply, Server, unix_ms};
+use crate::support::{Client, PATIENCE, Reply, Server, unix_ms};
+
+/// The clock moves this far for a step that only waits, as for an `expired` event.
+const WAIT_MS: i64 = 200;
+/// These count what the sweepers have yet to remove, so they are asked until the sweepers have had a turn.
+const COUNTS: [&str; 2] = ["DBSIZE", "HLEN"];
 
 #[derive(Deserialize)]
 struct Case {
@@ -46,33 +53,52 @@ fn expand(arg: &Value, start_ms: i64) -> String {
     time.map_or_else(|| arg.to_owned(), |time| time.to_string())
 }
 
+/// Returns the wrong reply, if there is one.
+fn take_step(client: &mut Client, step: &Step, start_ms: i64) -> Option<String> {
+    let args = step.get("send").and_then(Value::as_array);
+    let args: Vec<_> = args.into_iter().flatten().map(|arg| expand(arg, start_ms)).collect();
+    let (is_count, started) = (args.first().is_some_and(|name| COUNTS.contains(&&**name)), Instant::now());
+    loop {
+        if !args.is_empty() {
+            client.try_send(&args).unwrap();
+        }
+        let want = step.get("want")?;
+        match client.try_read() {
+            Ok(got) if matches(&got, want) => return None,
+            Ok(_) if is_count && started.elapsed() < PATIENCE => thread::sleep(Duration::from_millis(5)),
+            got => return Some(format!("{} got {got:?}", Value::from(step.clone()))),
+        }
+    }
+}
+
 fn replay(server: &Server, case: &Case) -> Result<(), String> {
-    let mut clients = [server.client(), server.client()];
-    clients[0].ok("CONFIG SET notify-keyspace-events ''");
-    clients[0].ok("FLUSHALL");
+    let (mut control, mut clients) = (server.client(), [server.client(), server.client()]);
+    control.ok("CONFIG SET notify-keyspace-events ''");
+    control.ok("FLUSHALL");
     let start_ms = unix_ms();
+    let mut now_ms = start_ms;
+    control.ok(&format!("DEBUG STOP-CLOCK {now_ms}"));
     for (index, step) in case.steps.iter().enumerate() {
+        if !step.contains_key("send") {
+            now_ms += step.get("sleep_ms").map_or(WAIT_MS, |ms| ms.as_i64().unwrap());
+            control.ok(&format!("DEBUG STOP-CLOCK {now_ms}"));
+        }
         if let Some(ms) = step.get("sleep_ms") {
+            // Only so that a sweeper has the chance to do wrong.
             thread::sleep(Duration::from_millis(ms.as_u64().unwrap()));
-            continue;
-        }
-        let client = &mut clients[step["conn"].as_u64().unwrap() as usize];
-        if let Some(Value::Array(args)) = step.get("send") {
-            client.try_send(&args.iter().map(|arg| expand(arg, start_ms)).collect::<Vec<_>>()).unwrap();
-        }
-        if let Some(want) = step.get("want") {
-            let got = client.try_read();
-            if !got.as_ref().is_ok_and(|got| matches(got, want)) {
-                return Err(format!(
-                    "{}, step {}: {} got {got:?}",
-                    case.name,
-                    index + 1,
-                    Value::from(step.clone())
-                ));
-            }
+        } else if let Some(wrong) =
+            take_step(&mut clients[step["conn"].as_u64().unwrap() as usize], step, start_ms)
+        {
+            return Err(format!("{}, step {}: {wrong}", case.name, index + 1));
+        } else if !step.contains_key("want") {
+            control.await_info("blocked_clients", 1);
         }
     }
     Ok(())
+}
+
+fn start() -> Server {
+    Server::with(&["--enable-debug-command", "yes"])
 }
 
 fn assert_cases_pass(server: &Server, is_chosen: impl Fn(&str) -> bool) {
@@ -85,12 +111,12 @@ fn assert_cases_pass(server: &Server, is_chosen: impl Fn(&str) -> bool) {
 
 #[test]
 fn every_case_passes() {
-    assert_cases_pass(&Server::start(), |_| true);
+    assert_cases_pass(&start(), |_| true);
 }
 
 #[test]
 fn dead_keys_are_never_seen_with_the_sweeper_off() {
-    let server = Server::with(&["--enable-debug-command", "yes"]);
+    let server = start();
     server.client().ok("DEBUG SET-ACTIVE-EXPIRE 0");
     assert_cases_pass(&server, |kind| kind == "dead-key");
 }

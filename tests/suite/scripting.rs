@@ -172,7 +172,39 @@ fn extreme_indices_neither_crash_nor_hang() {
         eval_fails(&mut client, &format!("return {{unpack({{1}}, {range})}}"), "too many results");
     }
     eval_fails(&mut client, "table.insert({1}, -2^31, 1)", "out of bounds");
+    for call in ["table.insert(t, 1, 1)", "table.remove(t, 1)"] {
+        eval_fails(&mut client, &format!("{HOLES} {call}"), "out of bounds");
+    }
+    eval_fails(&mut client, "return string.rep('x', 2^31 - 1)", "not enough memory");
     assert_eq!(eval(&mut client, "return #string.rep('', 2^31 - 1)").int(), 0);
+}
+
+#[test]
+fn a_script_or_transaction_that_fills_a_shard_is_refused() {
+    let server = Server::with(&["--shards", "1", "--enable-debug-command", "yes"]);
+    let mut client = server.client();
+    client.ok("DEBUG SHARD-BYTES 200000");
+    let fill = "for i = 1, 1e4 do redis.call('set', i, string.rep('x', 1000)) end";
+    eval_fails(&mut client, fill, "OOM the key's shard is full");
+    assert!((150..300).contains(&client.run("DBSIZE").int()));
+    let replies = client.pipeline(["MULTI", "MOVE 1 1", "DEL 2", "EXEC"]);
+    assert!(matches!(replies[3].items(), [moved, Reply::Int(1)] if moved.is_error("OOM")), "{replies:?}");
+}
+
+#[test]
+fn a_confined_script_ends_without_making_the_server_busy() {
+    let server = Server::start();
+    let mut client = server.client();
+    let long = format!("[{}1]", "[],".repeat(50_000));
+    let is_overdue = |client: &mut Client, source| {
+        assert_eq!(client.call(&["EVAL", source, "0", &long]).int(), 50_001);
+        server.log().contains("busy-reply-threshold")
+    };
+    let confined = "return #cjson.decode(ARGV[1])";
+    client.call(&["SCRIPT", "LOAD", confined]);
+    client.ok("CONFIG SET busy-reply-threshold 1");
+    assert!(!is_overdue(&mut client, confined));
+    assert!(is_overdue(&mut client, "repeat return #cjson.decode(ARGV[1]) until true"));
 }
 
 #[test]
@@ -203,6 +235,11 @@ fn a_slow_script_ends_busy_by_finishing() {
     other.check("LLEN jobs", 1);
 }
 
+/// Small in memory, and hours of work to compare or to read as numbers.
+const LONG_STRINGS: &str = "local t, s = {}, string.rep('0', 4e6) local both = {s .. 10, s .. 16} for i = 1, 1e5 do t[i] = both[i % 2 + 1] end";
+/// Thirty elements, and a length of 2^29.
+const HOLES: &str = "local t = {} for i = 29, 0, -1 do t[2 ^ i] = 1 end";
+
 /// Starts a script and returns its client once another is told BUSY.
 fn start_runaway(server: &Server, other: &mut Client, script: &str) -> Client {
     let mut runner = server.client();
@@ -230,6 +267,12 @@ fn a_runaway_script_leads_to_busy_and_yields_to_kill() {
             "return string.rep('a', 99):gsub(string.rep('(.-)', 30) .. 'b', '')",
             "return string.rep('a', 1e6):gsub('[' .. string.rep('b', 1e6) .. 'a]*', {})",
             "return string.rep('a', 1e6):gsub('(b*)', string.rep('%1', 1e6))",
+            &format!("{LONG_STRINGS} table.sort(t)"),
+            &format!("{LONG_STRINGS} table.sort(t, math.max)"),
+            &format!("{HOLES} table.foreachi(t, math.randomseed)"),
+            "local t = {} for i = 1, 1e5 do t[i] = i end while true do table.insert(t, 1, table.remove(t, 1)) end",
+            "local s = string.rep('x', 2e7) while true do s:upper() end",
+            "local s = string.rep('x', 2e7) while true do table.concat({s, s}) end",
         ] {
             let mut runner = start_runaway(&server, &mut other, script);
             server.client().ok("SCRIPT KILL");

@@ -13,6 +13,9 @@ const ROUNDS: usize = 400;
 
 /// Declares no keys.
 const TRANSFER: &str = "redis.call('decrby', ARGV[1], ARGV[3]) redis.call('incrby', ARGV[2], ARGV[3])";
+/// Runs under the locks of its keys alone.
+const CONFINED_TRANSFER: &str =
+    "redis.call('decrby', KEYS[1], ARGV[1]) redis.call('incrby', KEYS[2], ARGV[1])";
 /// Two keys with one deadline, which must also go together.
 const MAKE_TWINS: &str =
     "redis.call('set', 'twin:a', ARGV[1], 'px', 2) redis.call('set', 'twin:b', ARGV[1], 'px', 2)";
@@ -40,6 +43,11 @@ fn transfer_by_exec(client: &mut Client, rng: &mut Rng) {
 fn transfer_by_script(client: &mut Client, rng: &mut Rng) {
     let [from, to, amount] = pick_transfer(rng);
     assert!(client.call(&["EVAL", TRANSFER, "0", &from, &to, &amount]).is_nil());
+}
+
+fn transfer_by_confined_script(client: &mut Client, rng: &mut Rng) {
+    let [from, to, amount] = pick_transfer(rng);
+    assert!(client.call(&["EVAL", CONFINED_TRANSFER, "2", &from, &to, &amount]).is_nil());
 }
 
 fn move_the_token(client: &mut Client, _: &mut Rng) {
@@ -88,11 +96,13 @@ fn no_reader_sees_half_a_transfer_and_nothing_deadlocks() {
     client.pipeline((0..ACCOUNTS).map(|account| format!("SET account:{account} {OPENING_BALANCE}")));
     client.ok("SET token:here 1");
 
-    let writers: [Work; 6] = [
+    let writers: [Work; 8] = [
         transfer_by_exec,
         transfer_by_exec,
         transfer_by_script,
         transfer_by_script,
+        transfer_by_confined_script,
+        transfer_by_confined_script,
         move_the_token,
         make_brief_keys,
     ];
@@ -111,7 +121,7 @@ fn no_reader_sees_half_a_transfer_and_nothing_deadlocks() {
             let (mut client, mut rng) = (server.client(), seeds.fork());
             scope.spawn(move || (0..ROUNDS).for_each(|_| work(&mut client, &mut rng)))
         });
-        let all_succeeded = writers.map(|writer| writer.join().is_ok()) == [true; 6];
+        let all_succeeded = writers.map(|writer| writer.join().is_ok()) == [true; 8];
         writing.store(false, Ordering::Relaxed);
         assert!(all_succeeded);
     });

@@ -58,7 +58,7 @@ pub(super) const FAMILY: Family<Handler> = commands! { "stream":
 };
 
 /// A stream is never packed, so it can always be borrowed.
-fn as_stream(entry: Option<Entry<'_>>) -> Outcome<Option<&Stream>> {
+pub(super) fn as_stream(entry: Option<Entry<'_>>) -> Outcome<Option<&Stream>> {
     let stream = entry.map(|entry| entry.object().and_then(|object| Stream::from_object(object)));
     stream.map(|stream| stream.ok_or(Refusal::WRONG_TYPE)).transpose()
 }

@@ -137,8 +137,8 @@ impl<'a> Reading<'a> {
             return Ok(None);
         }
         reply.null_array();
-        let (keys, retry_when_gone) = (self.keys.clone(), self.member.is_some());
-        let block = |timeout| Block { keys, kind: Kind::Stream, timeout, retry_with: None, retry_when_gone };
+        let (keys, group) = (self.keys.clone(), self.member.as_ref().map(|member| member.group.into()));
+        let block = |timeout| Block { keys, kind: Kind::Stream, timeout, retry_with: None, group };
         Ok(self.block.map(block).map(Box::new))
     }
 }

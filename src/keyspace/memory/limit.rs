@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU8, AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicUsize};
 
 use crossbeam_channel::Sender;
 use crossbeam_utils::CachePadded;
@@ -12,7 +12,7 @@ use super::evict::History;
 use super::tally::Tally;
 use crate::keyspace::shard::REPORT_STEP_BYTES;
 use crate::keyspace::table::Table;
-use crate::keyspace::{Engine, EvictionPolicy, Modes};
+use crate::keyspace::{Engine, EvictionPolicy, Modes, Txn};
 use crate::striped::Striped;
 
 /// A table can address 32 GiB of pages. The rest is for their free room, and for the writes under way.
@@ -28,7 +28,9 @@ pub(crate) struct Memory {
     /// The tables' overhead, and what `used` includes for it.
     overhead: CachePadded<Mutex<(usize, usize)>>,
     /// Tests lower it.
-    pub(in crate::keyspace) full_table_bytes: usize,
+    pub(crate) full_table_bytes: AtomicUsize,
+    /// Some table has been crowded, and may still be.
+    has_crowded_table: AtomicBool,
     policy: AtomicU8,
     /// Keys sampled for each one evicted are twice this.
     pub(crate) samples: AtomicU32,
@@ -46,7 +48,8 @@ impl Memory {
             excess_from: AtomicUsize::new(usize::MAX),
             low_water: CachePadded::default(),
             overhead: CachePadded::default(),
-            full_table_bytes: FULL_TABLE_BYTES,
+            full_table_bytes: FULL_TABLE_BYTES.into(),
+            has_crowded_table: AtomicBool::new(false),
             policy: AtomicU8::new(EvictionPolicy::NoEviction as u8),
             samples: AtomicU32::new(5),
             lfu_log_factor: AtomicU32::new(10),
@@ -95,13 +98,26 @@ impl Memory {
         (1 << 20) + self.used.rough() / 64
     }
 
+    /// Whether its pages reach halfway from full to the end of what it can address.
+    fn is_crowded(&self, table: &Table) -> bool {
+        table.page_bytes() > self.full_table_bytes.load(Relaxed) / 6 * 7
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_crowded_table(&self) -> bool {
+        self.has_crowded_table.load(Relaxed)
+    }
+
     /// Takes in a table's change. One that grows too large to address brings the limit down to what is in
     /// use.
     pub(in crate::keyspace) fn account_for(&self, table: &mut Table) {
         let change = table.take_unreported_bytes();
         self.add(change);
+        if self.is_crowded(table) {
+            self.has_crowded_table.store(true, Relaxed);
+        }
         if change > 0
-            && table.entry_bytes() > self.full_table_bytes
+            && table.entry_bytes() > self.full_table_bytes.load(Relaxed)
             && self.excess_from.fetch_min(self.used(), Relaxed) == usize::MAX
         {
             tracing::warn!("A shard is full, so memory is limited to what is in use. Set more shards");
@@ -131,6 +147,14 @@ impl Memory {
 
     pub(crate) fn policy(&self) -> EvictionPolicy {
         EvictionPolicy::NAMED[usize::from(self.policy.load(Relaxed))].1
+    }
+}
+
+impl Txn<'_> {
+    /// Whether any database is crowded in a key's shard.
+    pub(crate) fn is_crowded(&mut self, hash: u64) -> bool {
+        let engine = self.engine();
+        self.shard(engine.shard_of(hash)).1.tables.values().any(|table| engine.memory.is_crowded(table))
     }
 }
 

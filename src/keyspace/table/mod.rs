@@ -108,6 +108,10 @@ impl Table {
         self.heap.live_bytes()
     }
 
+    pub(crate) fn page_bytes(&self) -> usize {
+        self.heap.page_bytes()
+    }
+
     /// The change in its memory since it last reported one.
     #[inline(always)]
     pub(crate) fn unreported_bytes(&self) -> isize {

@@ -59,7 +59,7 @@ fn a_shard_that_fills_up_meets_the_policy_as_a_limit_would() {
         let (clock, hasher) = (Clock::Wall, KeyHasher::new([1, 2]));
         let mut engine =
             Engine::new(Options { databases: 1, shards: 1, clock, hasher, listener: None, threaded: false });
-        engine.memory.full_table_bytes = 100_000;
+        engine.memory.full_table_bytes = 100_000.into();
         engine.set_memory_limit(None, policy);
         let write = |number: u32| {
             let room = std::iter::repeat_with(|| engine.make_room()).find(|room| *room != Room::Pending);

@@ -54,6 +54,19 @@ pub(crate) fn skew_wall_clock(ms: i32) {
     SKEW_MS.store(ms.into(), SeqCst);
 }
 
+/// Zero while the clock runs.
+static STOPPED_AT_MS: AtomicI64 = AtomicI64::new(0);
+
+/// For tests: holds this process's wall clock at an instant, within a millisecond from now.
+#[cfg(feature = "server")]
+pub(crate) fn stop_wall_clock(instant: UnixMs) {
+    STOPPED_AT_MS.store(instant, SeqCst);
+}
+
+fn stopped_at() -> Option<UnixMs> {
+    Some(STOPPED_AT_MS.load(SeqCst)).filter(|&instant| instant != 0)
+}
+
 /// The wall clock, exact to the millisecond, for the price of a [`Tick`].
 #[inline]
 pub(crate) fn wall_clock() -> UnixMs {
@@ -72,7 +85,7 @@ fn read_wall_clock(taken: u64) -> UnixMs {
     let reading = Reading {
         taken,
         good_for: ticks_left - ticks_left / 8,
-        instant: saturating_ms(since_epoch).saturating_add(SKEW_MS.load(SeqCst)),
+        instant: stopped_at().unwrap_or(saturating_ms(since_epoch).saturating_add(SKEW_MS.load(SeqCst))),
     };
     READING.set(reading);
     reading.instant
@@ -155,7 +168,7 @@ impl Clock {
     /// How long to sleep for `instant` to begin.
     pub(in crate::keyspace) fn until(&self, instant: UnixMs) -> Duration {
         let now = match self {
-            Clock::Wall => SystemTime::now(),
+            Clock::Wall => stopped_at().map_or_else(SystemTime::now, system_time),
             Clock::Manual(clock) => clock.now(),
         };
         system_time(instant).duration_since(now).unwrap_or_default()

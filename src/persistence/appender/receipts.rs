@@ -63,6 +63,17 @@ impl Appender {
             .then(|| Receipt { position: self.log.end(), wrote })
     }
 
+    #[cfg(feature = "server")]
+    pub(crate) fn syncs_before_replies(&self) -> bool {
+        self.fsync.load() == AppendFsync::Always
+    }
+
+    /// Has a receipt wait for all that is logged by now.
+    #[cfg(feature = "server")]
+    pub(crate) fn extend(&self, receipt: &mut Receipt) {
+        receipt.position = self.log.end();
+    }
+
     /// After `Pending`, the waker is woken when it is worth asking again.
     pub(crate) fn check(&self, receipt: Receipt, waker: impl FnOnce() -> Waker) -> Durability {
         let needs_sync = self.fsync.load() == AppendFsync::Always;

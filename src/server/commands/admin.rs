@@ -1,12 +1,13 @@
 //! Commands about the server as a whole.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::SessionHandler;
 use crate::command::args::small_integer;
 use crate::command::{Family, Keys, Outcome, Refusal, commands, integer, is};
 use crate::config::Access;
-use crate::keyspace::{Claim, skew_wall_clock};
+use crate::keyspace::{Claim, skew_wall_clock, stop_wall_clock};
 use crate::resp::Reply;
 use crate::server::dispatch::Request;
 use crate::server::persistence::commands::{reload, shutdown};
@@ -17,8 +18,8 @@ pub(super) const FAMILY: Family<SessionHandler> = commands! { "server":
     "shutdown", -1, [ADMIN NOSCRIPT LOADING STALE NO_MULTI ALLOW_BUSY], Keys::None, shutdown,
         "Puts the data on disk and stops the server.";
     "debug", -2, [ADMIN NOSCRIPT LOADING STALE EXCLUSIVE], Keys::None, debug,
-        "For tests, with enable-debug-command: RELOAD, SET-ACTIVE-EXPIRE, CLOCK-SKEW, SLEEP and \
-         CHECK-KEYSPACE.";
+        "For tests, with enable-debug-command: RELOAD, SET-ACTIVE-EXPIRE, CLOCK-SKEW, STOP-CLOCK, \
+         SHARD-BYTES, SLEEP and CHECK-KEYSPACE.";
 };
 
 fn time(_: &mut Request, reply: &mut Reply) -> Outcome {
@@ -52,10 +53,18 @@ fn debug(request: &mut Request, reply: &mut Reply) -> Outcome {
                 Ok(())
             });
         }
-        [name, ms] if is(name, "clock-skew") => {
-            skew_wall_clock(small_integer(ms)?);
+        [name, ms] if is(name, "clock-skew") || is(name, "stop-clock") => {
+            if is(name, "clock-skew") {
+                skew_wall_clock(small_integer(ms)?);
+            } else {
+                stop_wall_clock(integer(ms)?);
+            }
             // Each thread keeps its last reading until the next millisecond.
             std::thread::sleep(Duration::from_millis(1));
+        }
+        [name, bytes] if is(name, "shard-bytes") => {
+            let bytes = small_integer(bytes)?.unsigned_abs() as usize;
+            request.server().engine.memory.full_table_bytes.store(bytes, Relaxed);
         }
         [name, seconds] if is(name, "sleep") => {
             let pause =

@@ -32,7 +32,7 @@ fn execute_data(request: &mut Request, handler: Handler, reply: &mut Reply) -> O
     let (keyed, may_retry) = (request.keyed(), request.txn.is_none());
     let mut own;
     let txn = match &mut request.txn {
-        Some(txn) => &mut **txn,
+        Some(txn) => keyed.check_room(txn).map(|()| &mut **txn)?,
         None if keyed.spec.flags.contains(Flags::BLOCKING) => {
             return blocking::execute(request, handler, reply);
         }

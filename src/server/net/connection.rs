@@ -121,12 +121,12 @@ impl Connection {
         received: usize,
         reply: &mut Reply,
     ) -> io::Result<Next> {
-        if let Some(receipt) = self.receipt {
+        if let Some(receipt) = &mut self.receipt {
             self.missed_wake_up |= self.session.client.take_wake_up();
-            if !replies::may_send(&worker.server, &mut self.session, receipt, reply) {
+            if let Some(park) = replies::hold_back(&worker.server, &mut self.session, receipt, reply) {
                 self.deferred = Some((stop, received, reply.bytes().to_vec()));
                 reply.clear();
-                return Ok(Next::Idle);
+                return Ok(park.until().map_or(Next::Idle, Next::At));
             }
             self.receipt = None;
         }

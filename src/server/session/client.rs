@@ -1,6 +1,6 @@
 //! A connection as other threads see it.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
@@ -47,6 +47,8 @@ pub(in crate::server) struct Client {
     /// A wake-up is on its way, so another would add nothing.
     woken: AtomicBool,
     killed: AtomicBool,
+    /// Its output holds messages whose senders may not have logged their writes yet.
+    pub(in crate::server) has_fresh_pushes: AtomicBool,
 }
 
 impl Client {
@@ -69,6 +71,7 @@ impl Client {
             inbox: Mutex::default(),
             woken,
             killed,
+            has_fresh_pushes: AtomicBool::new(false),
         }
     }
 
@@ -128,7 +131,10 @@ impl Client {
         let pushed = std::mem::take(&mut inbox.bytes);
         inbox.last = 0;
         drop(inbox);
-        reply.raw(&pushed);
+        if !pushed.is_empty() {
+            self.has_fresh_pushes.store(true, Relaxed);
+            reply.raw(&pushed);
+        }
     }
 
     pub(in crate::server) fn is_flooded(&self) -> bool {

@@ -174,3 +174,23 @@ fn writes_are_refused_while_the_first_log_cannot_be_made() {
     client.await_reply("SET a 2", "OK");
     Program::Ebbtide.start_in(server.into_dir(), LOGGING).client().check("GET a", "2");
 }
+
+#[test]
+fn under_always_no_message_tells_of_a_write_before_the_log_has_it() {
+    let server = Server::with(&["--appendonly", "yes", "--appendfsync", "always", "--threads", "4"]);
+    let mut writer = server.client();
+    writer.ok("CONFIG SET notify-keyspace-events K$");
+    let listeners =
+        [&["SUBSCRIBE news"][..], &["SUBSCRIBE __keyspace@0__:k"], &["CLIENT TRACKING on", "GET k"]];
+    for (round, requests) in listeners.into_iter().enumerate() {
+        let mut listener = server.client3();
+        listener.pipeline(requests);
+        let script = "redis.call('set', 'k', ARGV[1]) redis.call('publish', 'news', 1)
+                      local start = os.clock() while os.clock() < start + 0.1 do end";
+        let value = format!("value {round}");
+        writer.try_send(&["EVAL", script, "0", &value]).unwrap();
+        listener.read();
+        assert!(fs::read_to_string(increment(&server)).unwrap().contains(&value), "{requests:?}");
+        assert!(writer.read().is_nil());
+    }
+}

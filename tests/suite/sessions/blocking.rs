@@ -1,4 +1,5 @@
 use std::net::Shutdown;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -190,4 +191,52 @@ fn nobody_sees_or_takes_an_element_that_belongs_to_a_waiter() {
         });
         waiters.iter_mut().for_each(|waiter| waiter.check_next(["q", "x"]));
     }
+}
+
+#[test]
+fn work_that_does_not_name_a_key_cannot_overtake_its_waiter() {
+    const ROUNDS: usize = 300;
+    let server = server();
+    let is_done = AtomicBool::new(false);
+    thread::scope(|scope| {
+        for look in ["EVAL 'return redis.call(\"keys\", \"q\")' 0", "KEYS *"] {
+            let (mut onlooker, is_done) = (server.client(), &is_done);
+            scope.spawn(move || {
+                while !is_done.load(SeqCst) {
+                    let seen = onlooker.pipeline([look; 20]);
+                    assert!(seen.iter().all(|keys| keys.items().is_empty()), "{look} saw {seen:?}");
+                }
+            });
+        }
+        let handing_over = scope.spawn(|| {
+            let (mut waiter, mut pusher) = (server.client(), server.client());
+            for _ in 0..ROUNDS {
+                waiter.send("BLPOP q 0");
+                while pusher.info("blocked_clients").unwrap() != "1" {}
+                pusher.check("RPUSH q job", 1);
+                waiter.check_next(["q", "job"]);
+            }
+        });
+        let outcome = handing_over.join();
+        is_done.store(true, SeqCst);
+        outcome.unwrap();
+    });
+}
+
+#[test]
+fn each_group_gives_a_new_entry_to_its_oldest_consumer() {
+    let server = server();
+    let mut client = server.client();
+    client.pipeline(["XGROUP CREATE s a $ MKSTREAM", "XGROUP CREATE s b $"]);
+    let read = |group| blocked(&server, &format!("XREADGROUP GROUP {group} c COUNT 1 BLOCK 0 STREAMS s >"));
+    let [mut a1, mut a2, mut b1, mut b2] = ["a", "a", "b", "b"].map(read);
+    let entry = |id| array![array!["s", array![array![id, ["f", "v"]]]]];
+    client.check("XADD s 1-1 f v", "1-1");
+    a1.check_next(entry("1-1"));
+    b1.check_next(entry("1-1"));
+    client.check("XGROUP DESTROY s b", 1);
+    assert!(b2.read().is_error("NOGROUP"));
+    client.ok("XGROUP SETID s a 0");
+    client.check("XADD s 2-1 f v", "2-1");
+    a2.check_next(entry("1-1"));
 }

@@ -104,15 +104,20 @@ fn serve_queues(worker: &Worker) {
 fn serve_queue(worker: &Worker, name: &QueueName) {
     let (engine, waiters) = (&worker.server.engine, &worker.server.audience.waiters);
     let Some(round) = waiters.begin_round(name) else { return };
-    let mut ticket = 0;
-    while let Some(waiter) = waiters.next_after(name, ticket) {
+    let (mut ticket, mut sated_groups) = (0, Vec::new());
+    while let Some(waiter) =
+        waiters.next_after(name, ticket, |waiter| !sated_groups.contains(&waiter.block.group))
+    {
         ticket = waiter.ticket;
         let txn = engine.try_lock(&waiter.claim, Patience::Brief);
         let Some(mut txn) = txn.filter(|txn| !txn.modes().contains(Modes::PAUSED)) else {
             return waiters.delegate(name);
         };
-        let kind = txn.peek(name.db, engine.key(&name.key)).map(|entry| entry.kind());
-        if kind == Some(waiter.block.kind) || waiter.block.retry_when_gone {
+        let entry = txn.peek(name.db, engine.key(&name.key));
+        let kind = entry.map(|entry| entry.kind());
+        if waiter.block.is_sated(entry) {
+            sated_groups.push(waiter.block.group.clone());
+        } else if kind == Some(waiter.block.kind) || waiter.block.group.is_some() {
             waiter.retry(worker, txn);
         } else if kind.is_none() && !round.retry_when_gone {
             break;
@@ -171,19 +176,19 @@ impl Waiters {
     }
 }
 
-/// Whether a key that the request names, and has locked, has a ready queue. If so this thread will serve it.
+/// Whether a key that the request has locked has a ready queue. If so this thread will serve it.
 #[inline]
 pub(in crate::server) fn is_overtaking(txn: &mut Txn, request: &Request) -> bool {
     let (engine, waiters, db) = (txn.engine(), &request.server().audience.waiters, request.session.db);
     if waiters.clients() == 0 {
         return false;
     }
-    let mut is_overtaking = |keyed: Keyed| {
-        keyed.positions().map(|position| engine.key(keyed.args[position])).any(|key| {
-            // Exclusive work locks a shard only as it gets there, and a push may still be under way in it.
-            txn.wait_out_others_at(key);
-            waiters.help_if_ready(engine.shard_of(key.hash), db, key.bytes)
-        })
+    if txn.is_exclusive() {
+        return waiters.help_any_ready(txn);
+    }
+    let is_overtaking = |keyed: Keyed| {
+        let mut keys = keyed.positions().map(|position| engine.key(keyed.args[position]));
+        keys.any(|key| waiters.help_if_ready(engine.shard_of(key.hash), db, key.bytes))
     };
     match request.command.spec.name {
         "exec" => request.session.queue.any(is_overtaking),

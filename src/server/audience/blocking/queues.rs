@@ -8,16 +8,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 
 use dashmap::DashMap;
+use smallvec::SmallVec;
 
 use super::{Waiter, take_on};
-use crate::keyspace::{Change, DbIndex, Engine};
+use crate::keyspace::{Change, DbIndex, Engine, Txn};
 use crate::server::audience::registry::Registry;
 
 #[derive(Clone, PartialEq)]
 pub(super) struct QueueName {
     pub(super) shard: usize,
     pub(super) db: DbIndex,
-    pub(super) key: Box<[u8]>,
+    pub(super) key: SmallVec<[u8; 48]>,
 }
 
 impl QueueName {
@@ -76,6 +77,8 @@ pub(in crate::server) struct Waiters {
     /// How many are in `by_client`, which would take its locks to say.
     clients: AtomicUsize,
     tickets: AtomicU64,
+    /// How many queues are ready.
+    ready: AtomicUsize,
 }
 
 impl Waiters {
@@ -85,6 +88,7 @@ impl Waiters {
             by_client: DashMap::new(),
             clients: AtomicUsize::new(0),
             tickets: AtomicU64::new(1),
+            ready: AtomicUsize::new(0),
         }
     }
 
@@ -108,9 +112,9 @@ impl Waiters {
         self.clients.fetch_add(1, SeqCst);
         for name in &waiter.queues {
             self.queues.edit(name.shard, |keys| {
-                let queue = keys.entry(name.key.clone()).or_default().entry(name.db);
+                let queue = keys.entry(name.key[..].into()).or_default().entry(name.db);
                 let queue = queue.or_insert_with(|| Queue { founder: waiter.ticket, ..Queue::default() });
-                queue.retry_when_gone |= waiter.block.retry_when_gone;
+                queue.retry_when_gone |= waiter.block.group.is_some();
                 queue.waiters.insert(waiter.ticket, Arc::clone(waiter));
             });
         }
@@ -120,10 +124,11 @@ impl Waiters {
     pub(super) fn remove(&self, waiter: &Waiter) {
         for name in &waiter.queues {
             self.queues.find(name.shard, |keys| {
-                let (index, _, queues) = keys.get_full_mut(&name.key)?;
+                let (index, _, queues) = keys.get_full_mut(&name.key[..])?;
                 let queue = queues.get_mut(&name.db)?;
                 queue.waiters.remove(&waiter.ticket);
                 if queue.waiters.is_empty() {
+                    self.update(queue, |queue| queue.changes_served = queue.changes);
                     queues.remove(&name.db);
                 }
                 queues.is_empty().then(|| keys.swap_remove_index(index))
@@ -141,7 +146,20 @@ impl Waiters {
         key: &[u8],
         visit: impl FnOnce(&mut Queue) -> R,
     ) -> Option<R> {
-        self.queues.find(shard, |keys| keys.get_mut(key)?.get_mut(&db).map(visit))
+        self.queues.find(shard, |keys| keys.get_mut(key)?.get_mut(&db).map(|queue| self.update(queue, visit)))
+    }
+
+    /// Keeps count of the ready queues.
+    #[inline]
+    fn update<R>(&self, queue: &mut Queue, visit: impl FnOnce(&mut Queue) -> R) -> R {
+        let was_ready = queue.is_ready();
+        let result = visit(queue);
+        match (was_ready, queue.is_ready()) {
+            (false, true) => _ = self.ready.fetch_add(1, SeqCst),
+            (true, false) => _ = self.ready.fetch_sub(1, SeqCst),
+            _ => {}
+        }
+        result
     }
 
     fn with_named<R>(&self, name: &QueueName, visit: impl FnOnce(&mut Queue) -> R) -> Option<R> {
@@ -156,7 +174,7 @@ impl Waiters {
     pub(in crate::server) fn replaced(&self, dbs: &[DbIndex]) {
         self.queues.for_each(|shard, key, queues| {
             for (&db, queue) in queues.iter_mut().filter(|(db, _)| dbs.contains(db)) {
-                queue.mark_ready(shard, db, key);
+                self.update(queue, |queue| queue.mark_ready(shard, db, key));
             }
         });
     }
@@ -165,6 +183,22 @@ impl Waiters {
     pub(super) fn help_if_ready(&self, shard: usize, db: DbIndex, key: &[u8]) -> bool {
         self.with(shard, db, key, |queue| queue.is_ready()) == Some(true)
             && take_on(QueueName { shard, db, key: key.into() })
+    }
+
+    /// For exclusive work, which may reach any key: has this thread serve every ready queue, and returns whether
+    /// there is one. If not, none becomes ready but through that work.
+    pub(super) fn help_any_ready(&self, txn: &mut Txn) -> bool {
+        // A push that came before the gate closed may still be under way.
+        txn.wait_out_others_in(self.queues.occupied());
+        let mut is_helping = false;
+        if self.ready.load(SeqCst) > 0 {
+            self.queues.for_each(|shard, key, queues| {
+                for (&db, _) in queues.iter().filter(|(_, queue)| queue.is_ready()) {
+                    is_helping |= take_on(QueueName { shard, db, key: key.into() });
+                }
+            });
+        }
+        is_helping
     }
 
     /// Leaves a ready queue to its oldest waiter's thread.
@@ -180,9 +214,15 @@ impl Waiters {
         })
     }
 
-    pub(super) fn next_after(&self, name: &QueueName, ticket: u64) -> Option<Arc<Waiter>> {
+    /// The oldest waiter after `ticket` that is `wanted`.
+    pub(super) fn next_after(
+        &self,
+        name: &QueueName,
+        ticket: u64,
+        wanted: impl Fn(&Waiter) -> bool,
+    ) -> Option<Arc<Waiter>> {
         self.with_named(name, |queue| {
-            queue.waiters.range(ticket + 1..).next().map(|(_, next)| Arc::clone(next))
+            queue.waiters.range(ticket + 1..).map(|(_, next)| next).find(|next| wanted(next)).cloned()
         })?
     }
 

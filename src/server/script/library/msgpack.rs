@@ -179,7 +179,7 @@ impl<'f> Reader<'_, 'f> {
     }
 
     fn map(&mut self, len: u64, depth: usize) -> Result<()> {
-        let table = self.stack.push_table(0, 0)?;
+        let table = self.stack.push_table(0, (len as usize).min(self.rest.len() / 2))?;
         for _ in 0..len {
             self.value(depth + 1)?;
             self.value(depth + 1)?;

@@ -9,8 +9,10 @@ use crate::server::script::library::Arguments;
 use crate::server::script::run::{VALUE_WORK, spend};
 use crate::text::parse_i64;
 
-/// An array starts with room for this many elements.
-const FIRST_ELEMENTS: usize = 4;
+/// How far ahead the size of a table is guessed from.
+const GUESS_BYTES: usize = 256;
+/// A guess counts the commas of nested values too, so a high one is not trusted.
+const MOST_GUESSED: usize = 16;
 
 pub(super) fn decode(stack: &mut Stack, settings: &JsonSettings) -> Result<()> {
     let text = stack.bytes(1)?;
@@ -91,15 +93,14 @@ impl Parser<'_, '_> {
         }
     }
 
-    /// An object grows field by field, as on Valkey, so that its fields come out in the same order.
     fn table(&mut self, closer: u8, depth: usize) -> Result<()> {
         let mut token = self.lexer.next();
         if token == Token::Punctuation(closer) {
             return self.stack.push_table(0, 0).map(drop);
         }
         let is_array = closer == b']';
-        let (elements, fields) = if is_array { (FIRST_ELEMENTS, 0) } else { (0, 1) };
-        let table = self.stack.push_table(elements, fields)?;
+        let len = self.lexer.guess_len(closer);
+        let table = if is_array { self.stack.push_table(len, 0) } else { self.stack.push_table(0, len) }?;
         for index in 1.. {
             spend(VALUE_WORK)?;
             if is_array {
@@ -145,6 +146,13 @@ impl<'a> Lexer<'a> {
         &self.text[self.at..]
     }
 
+    /// About how many items the table has that has just begun. Growing a table costs more than filling it.
+    fn guess_len(&self, closer: u8) -> usize {
+        let ahead = &self.rest()[..self.rest().len().min(GUESS_BYTES)];
+        let inside = &ahead[..memchr::memchr(closer, ahead).unwrap_or(ahead.len())];
+        (1 + memchr::memchr_iter(b',', inside).count()).min(MOST_GUESSED)
+    }
+
     fn skip(&mut self, word: &[u8]) -> bool {
         let found = self.rest().starts_with(word);
         self.at += if found { word.len() } else { 0 };
@@ -157,6 +165,7 @@ impl<'a> Lexer<'a> {
         run
     }
 
+    #[inline]
     fn next(&mut self) -> Token {
         self.skip_while(|byte| matches!(byte, b' ' | b'\t' | b'\n' | b'\r'));
         self.start = self.at;
