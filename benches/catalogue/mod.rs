@@ -55,7 +55,7 @@ impl Family {
         let add = shape.template(self.add);
         subject.untimed(&add, shape.slots())?;
         if self.hashed {
-            // Adding some again makes the peers finish rehashing, which would otherwise slow their first rows.
+            // Adding some again makes the peers finish rehashing, which would slow their first rows.
             subject.untimed(&add, shape.slots().step_by(3))?;
         }
         Ok(())

@@ -1,8 +1,7 @@
-//! The library beside moka, dashmap, papaya and quick_cache, two sweepers beside one, and every command
-//! family.
+//! The library beside moka, dashmap, papaya and quick_cache; two sweepers beside one; every command family.
 //!
-//! `cargo bench --bench library` takes about four minutes. A filter makes it quicker: `-- families`, `--
-//! sweep` or `-- get/2000000keys/1threads`.
+//! `cargo bench --bench library` takes about four minutes. A filter makes it quicker: `-- families`,
+//! `-- sweep` or `-- get/2000000keys/1threads`.
 
 #[path = "../catalogue/mod.rs"]
 mod catalogue;

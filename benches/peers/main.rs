@@ -99,7 +99,8 @@ struct Options {
     #[arg(long, default_value_t = 50, value_parser = value_parser!(u16).range(1..))]
     connections: u16,
     /// Pipeline depths for `throughput`; other scenarios take the last
-    #[arg(long, value_delimiter = ',', default_value = "1,16,64", value_parser = value_parser!(u16).range(1..))]
+    #[arg(long, value_delimiter = ',', default_value = "1,16,64")]
+    #[arg(value_parser = value_parser!(u16).range(1..))]
     pipeline: Vec<u16>,
     /// In tables of rates, only the rows that have one of these words, such as hash,ZADD,20M [default: all]
     #[arg(long, value_delimiter = ',')]
