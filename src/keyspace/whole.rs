@@ -65,20 +65,20 @@ impl Txn<'_> {
         visit: &mut impl FnMut(Entry),
     ) -> Option<Cursor> {
         /// Empty buckets are cheap, and a small database should be scanned in one call.
-        const EMPTY_BUCKETS_PER_EFFORT: usize = 1024;
+        const EMPTY_STEPS_PER_EFFORT: usize = 32;
         let (index, shards) = (cursor.shard(), self.engine().shards());
         let (scope, Shard { tables, ledger }) = self.shard(Some(index).filter(|&index| index < shards)?);
         let mut position = Some(cursor.position());
-        let mut empty_buckets = 0;
+        let mut empty_steps = 0;
         while let (Some(from), Some(table)) = (position, tables.get_mut(db)) {
             if *effort == 0 {
                 return Some(Cursor::new(index, from));
             }
             let mut places = SmallVec::<[Place; 24]>::new();
             position = table.scan(from, &mut places);
-            empty_buckets += usize::from(places.is_empty());
-            *effort = effort.saturating_sub(places.len() + empty_buckets / EMPTY_BUCKETS_PER_EFFORT);
-            empty_buckets %= EMPTY_BUCKETS_PER_EFFORT;
+            empty_steps += usize::from(places.is_empty());
+            *effort = effort.saturating_sub(places.len() + empty_steps / EMPTY_STEPS_PER_EFFORT);
+            empty_steps %= EMPTY_STEPS_PER_EFFORT;
             for place in places {
                 if scope.admit(table, ledger, db, place, false) {
                     visit(table.entry(place));

@@ -3,6 +3,8 @@
 //! An entry whose home bucket is full goes to the next one with room. Each bucket counts the entries that
 //! went past it, so a lookup knows where to stop and a removal leaves no tombstone.
 
+use std::ops::RangeInclusive;
+
 use bytemuck::{Pod, Zeroable};
 
 use super::heap::Handle;
@@ -140,9 +142,18 @@ impl Segment {
         (hash << self.depth >> (64 - self.bucket_bits)) as u8
     }
 
-    /// The highest hash with the same home as `hash`.
-    pub(super) fn end_of_home(&self, hash: u64) -> u64 {
-        hash | u64::MAX >> (self.depth + self.bucket_bits)
+    pub(super) fn hashes_of_home(&self, home: u8) -> RangeInclusive<u64> {
+        let shift = 64 - self.depth - self.bucket_bits;
+        let first = self.start | u64::from(home) << shift;
+        first..=first | ((1 << shift) - 1)
+    }
+
+    /// The first bucket from `home` on that may be an entry's home, or else the last.
+    pub(super) fn skip_unused_homes(&self, home: u8) -> u8 {
+        let last = self.wrap(u8::MAX);
+        (home..last)
+            .find(|&home| !self.bucket(home).is_empty() || self.bucket(home).any_passed())
+            .unwrap_or(last)
     }
 
     #[inline(always)]

@@ -1,7 +1,7 @@
 //! Visiting entries without their keys: in hash order, or at random.
 
 use super::segment::Segment;
-use super::{Place, Table};
+use super::{Field, Place, Table};
 
 impl Table {
     /// Works on a copy of the bucket, so the caller may remove entries as it goes.
@@ -12,16 +12,24 @@ impl Table {
         contents.occupied().map(move |slot| Place::new(segment, bucket, slot, handles[slot]))
     }
 
-    /// Adds the entries with hashes from `from` to the end of its home bucket, and returns the hash to go
-    /// on from. A position in hash order survives any resize, so no key is missed or seen twice.
+    /// Adds the entries with hashes from `from` to the end of the next home bucket that may have any, within one
+    /// segment, and returns the hash to go on from. A position in hash order survives any resize, so no key is
+    /// missed or seen twice.
     pub(crate) fn scan(&self, from: u64, places: &mut impl Extend<Place>) -> Option<u64> {
         let (number, segment) = self.segment_for(from).filter(|_| self.len > 0)?;
-        let (home, last) = (segment.home(from), segment.end_of_home(from));
+        let home = segment.skip_unused_homes(segment.home(from));
+        let hashes = segment.hashes_of_home(home);
+        let (is_whole, last) = (from <= *hashes.start(), *hashes.end());
         let mut bucket = home;
         loop {
             self.places_in(number, bucket).for_each(|place| self.heap.prefetch(place.handle(), 48));
-            let in_range =
-                |place: &Place| (from..=last).contains(&self.hasher.key(self.entry(*place).key()).hash);
+            let in_range = |place: &Place| match self.entry(*place).field(Field::DISPLACEMENT) {
+                near if is_whole && near < Field::DISPLACEMENT.max() => {
+                    segment.wrap(bucket.wrapping_sub(near as u8)) == home
+                }
+                _ => (from.max(*hashes.start())..=last)
+                    .contains(&self.hasher.key(self.entry(*place).key()).hash),
+            };
             places.extend(self.places_in(number, bucket).filter(in_range));
             let more = segment.bucket(bucket).any_passed();
             bucket = segment.after(bucket);
