@@ -84,21 +84,25 @@ impl<'a> Keyed<'a> {
         Ok(())
     }
 
-    /// Locks a new transaction for this command alone. False only when patience runs out.
+    /// Its shard, if it needs exactly one key.
     #[inline(always)]
+    pub(crate) fn only_shard(&self, engine: &Engine) -> Option<usize> {
+        let &[hash] = self.hashes else { return None };
+        (!self.spec.flags.intersects(Flags::EXCLUSIVE | Flags::PATTERNS)).then(|| engine.shard_of(hash))
+    }
+
+    /// Locks a new transaction for this command alone. False only when patience runs out.
+    #[inline]
     pub(crate) fn lock(&self, txn: &mut Txn, patience: Patience) -> bool {
-        match self.hashes {
-            &[hash] if !self.spec.flags.intersects(Flags::EXCLUSIVE | Flags::PATTERNS) => {
-                txn.take_shard(txn.engine().shard_of(hash), patience)
-            }
-            // By itself, SCAN takes one shard after another.
-            [] if self.spec.name == "scan" => txn.take(&Claim::default(), patience),
-            _ => {
-                let mut claim = Claim::default();
-                self.claim(txn.engine(), &mut claim);
-                txn.take(&claim, patience)
-            }
+        if let Some(shard) = self.only_shard(txn.engine()) {
+            return txn.take_shard(shard, patience);
         }
+        let mut claim = Claim::default();
+        // By itself, SCAN takes one shard after another.
+        if self.spec.name != "scan" {
+            self.claim(txn.engine(), &mut claim);
+        }
+        txn.take(&claim, patience)
     }
 }
 

@@ -87,6 +87,8 @@ pub(super) enum Finder {
 pub(super) struct Aftermath {
     pub(super) effects: Effects,
     pub(super) garbage: Vec<Arc<Object>>,
+    /// See [`super::Txn::offer`].
+    pub(super) offered: Vec<Arc<Object>>,
     pub(super) flushed: Vec<Table>,
     pub(super) flush_in_background: bool,
     pub(super) expired: Vec<Notice>,
@@ -127,6 +129,12 @@ impl<'e> Scope<'e> {
             self.now.set(self.engine.clock.now());
         }
         self.now.get()
+    }
+
+    #[cfg(feature = "server")]
+    #[inline(always)]
+    pub(super) fn set_now(&mut self, instant: UnixMs) {
+        self.now.set(instant);
     }
 
     #[cfg(feature = "server")]

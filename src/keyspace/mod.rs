@@ -14,7 +14,7 @@ mod key;
 mod locks;
 mod memory;
 mod owned;
-mod prefetch;
+pub(crate) mod prefetch;
 mod shard;
 mod slot;
 mod snapshot;

@@ -15,8 +15,11 @@ use crate::value::{Aim, Trails};
 /// Below this the keyspace sits in a core's own cache, and prefetching costs more than it saves.
 const PREFETCH_FROM_BYTES: usize = 1 << 20;
 
+/// The commands to prefetch for at once: enough to keep the memory busy, and few enough for their pages to stay in
+/// the first-level TLB.
+pub(crate) const BATCH_COMMANDS: usize = 32;
 /// Past this many keys the first would leave the cache before they were used.
-const MOST_KEYS: usize = 256;
+pub(crate) const BATCH_KEYS: usize = 256;
 
 /// The keys whose entries are located under one round of locks.
 const TOGETHER: usize = 8;
@@ -42,9 +45,10 @@ impl Engine {
         if hashes.len() < 2 || !self.memory.is_above(PREFETCH_FROM_BYTES) {
             return false;
         }
+        let hashes = if hashes.iter().all(|&hash| hash == hashes[0]) { &hashes[..1] } else { hashes };
         // A prefetch holds up the instructions behind it until its page is found, and only those that stand close
         // together overlap. So each step locates everything before it fetches anything.
-        let (hashes, mut lines) = (&hashes[..hashes.len().min(MOST_KEYS)], Lines::default());
+        let (hashes, mut lines) = (&hashes[..hashes.len().min(BATCH_KEYS)], Lines::default());
         hashes
             .iter()
             .filter_map(|&hash| self.bucket_address(db, hash))
@@ -66,7 +70,7 @@ impl Engine {
     /// Follows [`Engine::prefetch`]. Each key is a hash, and where in `aims` it says what is wanted of its value.
     #[inline(never)]
     pub(crate) fn prefetch_objects(&self, db: DbIndex, keys: &[(u64, Range<usize>)], aims: &[Aim]) {
-        for group in keys[..keys.len().min(MOST_KEYS)].chunks(TRAILS) {
+        for group in keys[..keys.len().min(BATCH_KEYS)].chunks(TRAILS) {
             let guards = self.try_shards::<TRAILS>(group.iter().map(|(hash, _)| *hash));
             let mut trails = Trails::default();
             for (own, (hash, wanted)) in guards.iter().zip(group) {

@@ -1,5 +1,6 @@
 //! The operations on strings that the commands and the library share.
 
+use super::table::MAX_ENTRY_BYTES;
 use super::{Deadline, Event, EventClass, Payload, Slot};
 use crate::error::{Error, Result};
 use crate::text::parse_i64;
@@ -36,11 +37,20 @@ impl Slot<'_, '_> {
     /// Replaces whatever is there with a string, and logs that with an absolute deadline.
     #[inline(always)]
     pub(crate) fn set_string(&mut self, value: &[u8], deadline: Deadline, event: Event) {
-        self.store(Kind::String, Payload::Bytes(value), deadline);
+        let payload = if value.len() > MAX_ENTRY_BYTES { self.offered(value) } else { Payload::Bytes(value) };
+        self.store(Kind::String, payload, deadline);
         if self.scope.is_journaled() {
             self.log_set(value, deadline);
         }
         self.raise(event);
+    }
+
+    /// The offered string that `value` is, or else its bytes.
+    #[cold]
+    fn offered<'v>(&self, value: &'v [u8]) -> Payload<'v> {
+        let mut offered = self.scope.aftermath.iter().flat_map(|aftermath| &aftermath.offered);
+        let same = offered.find(|object| object.bytes().is_some_and(|bytes| std::ptr::eq(bytes, value)));
+        same.cloned().map_or(Payload::Bytes(value), Payload::Object)
     }
 
     fn log_set(&mut self, value: &[u8], deadline: Deadline) {

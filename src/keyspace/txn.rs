@@ -35,6 +35,19 @@ impl<'e> Txn<'e> {
         self.start_if(taken)
     }
 
+    /// Locks one shard if that needs no waiting, and then goes by the time at `asked`, which has only just passed.
+    /// Whoever held the shard before went by no later instant, or the clock is read as usual.
+    #[cfg(feature = "server")]
+    #[inline(always)]
+    pub(crate) fn take_shard_at_once(&mut self, shard: usize, asked: super::Tick) -> bool {
+        let taken = self.take_shard_if_free(shard);
+        if taken && let Some(instant) = self.scope.engine.clock.at(asked) {
+            self.scope.set_now(instant);
+        }
+        taken
+    }
+
+    #[inline(always)]
     pub(super) fn take_shard_if_free(&mut self, shard: usize) -> bool {
         let taken = self.held.take_one_if_free(shard);
         self.start_if(taken)
@@ -76,6 +89,13 @@ impl<'e> Txn<'e> {
 
     pub(crate) fn is_replaying(&self) -> bool {
         self.scope.replaying
+    }
+
+    /// Strings that a write of exactly their bytes, at their address, will share instead of copying.
+    #[cfg(feature = "server")]
+    #[cold]
+    pub(crate) fn offer(&mut self, strings: &[std::sync::Arc<crate::value::Object>]) {
+        self.scope.aftermath().offered.extend_from_slice(strings);
     }
 
     /// Those that were on when it took its locks.
@@ -242,6 +262,7 @@ impl<'e> Txn<'e> {
         release(&mut self.held);
 
         aftermath.effects.clear();
+        aftermath.offered.clear();
         engine.reclaimer.free_objects(&mut aftermath.garbage);
         engine.reclaimer.free_tables(&mut aftermath.flushed, aftermath.flush_in_background);
         Scope::recycle(aftermath);

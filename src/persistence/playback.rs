@@ -10,12 +10,11 @@ use std::time::Duration;
 use memchr::memchr;
 
 use crate::command::{Call, DATA_COMMANDS, Handler, Keyed, Refusal, Row, is};
+use crate::keyspace::prefetch::BATCH_COMMANDS;
 use crate::keyspace::{Claim, DbIndex, Engine, Modes, Patience, Txn};
 use crate::resp::{Limits, Parsed, Parser, Reply};
 use crate::text::parse_u64;
 
-/// Enough to keep the memory busy, and few enough for their pages to stay in the first-level TLB.
-const BATCH_COMMANDS: usize = 32;
 /// How soon to look again whether a snapshot has caught up.
 const BACKPRESSURE_WAIT: Duration = Duration::from_micros(200);
 

@@ -1,4 +1,4 @@
-//! The only unsafe code: pages from the operating system, two processor instructions, and Lua's stack.
+//! The only unsafe code: pages from the operating system, processor instructions, socket calls and Lua's stack.
 //!
 //! Entries and buckets are plain bytes on a [`Page`], so everything above this module is safe Rust.
 #![allow(unsafe_code)]
@@ -8,6 +8,8 @@ mod cpu;
 pub(crate) mod lua;
 mod pages;
 mod slab;
+#[cfg(feature = "server")]
+mod sockets;
 
 pub(crate) use cpu::{
     Lines, matching_bytes, prefetch, prefetch_address, prefetch_bytes, same_bytes, with_wide_vectors,
@@ -16,3 +18,5 @@ pub(crate) use cpu::{
 pub(crate) use pages::split_huge_pages;
 pub(crate) use pages::{PAGE_BYTES, Page, idle_page_bytes, prefer_huge_pages, release_idle_pages};
 pub(crate) use slab::{SLAB_SIZES, Slab};
+#[cfg(feature = "server")]
+pub(crate) use sockets::{read_appending, wake_from};

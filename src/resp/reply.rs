@@ -6,7 +6,9 @@ use crate::text::push_f64;
 use crate::value::Object;
 
 /// A shorter string is copied faster than it is sent on its own.
-const SHARE_FROM_BYTES: usize = 16 << 10;
+const SHARE_FROM_BYTES: usize = 8 << 10;
+/// From here on, a string that cannot be shared gets a chunk of its own.
+const APART_FROM_BYTES: usize = 16 << 10;
 
 /// The limit on one reply, unless a setting says otherwise.
 pub(crate) const MAX_REPLY_BYTES: usize = 512 << 20;
@@ -184,7 +186,7 @@ impl Reply {
         if !self.admits_more() {
             return;
         }
-        if bytes.len() >= SHARE_FROM_BYTES {
+        if bytes.len() >= APART_FROM_BYTES {
             return self.set_apart(bytes);
         }
         push_header(&mut self.tail, b'$', bytes.len());
@@ -378,7 +380,7 @@ mod tests {
             reply.bytes().to_vec()
         };
         assert_eq!(write(true), write(false));
-        assert!(write(true).starts_with(b"+OK\r\n*2\r\n$16384\r\nx"));
+        assert!(write(true).starts_with(b"+OK\r\n*2\r\n$8192\r\nx"));
         assert!(write(true).ends_with(b"x\r\n$19\r\n0.30000000000000004\r\n"));
     }
 }

@@ -118,6 +118,25 @@ impl Parser {
     }
 }
 
+/// The argument that an incomplete request ends in, by its positions in the input.
+#[cfg(feature = "server")]
+pub(crate) struct Awaited {
+    pub(crate) header: usize,
+    pub(crate) bytes: std::ops::Range<usize>,
+    /// The arguments after it.
+    pub(crate) followers: usize,
+}
+
+#[cfg(feature = "server")]
+impl Parser {
+    /// For the input that it has just found incomplete.
+    pub(crate) fn awaited(&self, input: &[u8]) -> Option<Awaited> {
+        let (header, followers) = (self.checked_bytes, self.args_left.checked_sub(1)?);
+        let (length, start) = bulk_header(input, header, Limits::NONE).ok()??;
+        Some(Awaited { header, bytes: start..start + length, followers })
+    }
+}
+
 /// The bulk string at `start`, and the position after it.
 #[inline(always)]
 fn bulk(input: &[u8], start: usize, limits: Limits) -> Result<Option<(&[u8], usize)>, ProtocolError> {

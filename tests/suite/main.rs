@@ -8,6 +8,7 @@ mod expiry_feed;
 mod fuzz;
 #[path = "../../src/fuzzing.rs"]
 mod fuzzing;
+mod large_values;
 mod library;
 mod measure;
 mod operations;

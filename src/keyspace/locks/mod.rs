@@ -161,6 +161,7 @@ impl<T, P: Primitives> Held<'_, T, P> {
     }
 
     /// Waits for neither the shard nor the gate.
+    #[inline(always)]
     pub(super) fn take_one_if_free(&mut self, shard: usize) -> bool {
         let guard = self.locks.shards[shard].try_lock().filter(|_| !self.locks.closed.get());
         self.first = guard.map(|guard| (shard, guard));

@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use crossbeam_utils::CachePadded;
+
 use crate::keyspace::UnixMs;
 
 static COUNTER: LazyLock<quanta::Clock> = LazyLock::new(quanta::Clock::new);
@@ -46,6 +48,8 @@ thread_local! {
     static READING: Cell<Reading> = const { Cell::new(Reading { taken: 0, good_for: 0, instant: 0 }) };
 }
 
+/// The latest instant that any thread has read. It is written about once a millisecond.
+static LATEST: CachePadded<AtomicI64> = CachePadded::new(AtomicI64::new(0));
 static SKEW_MS: AtomicI64 = AtomicI64::new(0);
 
 /// For tests: makes this process's wall clock wrong by so much, within a millisecond from now.
@@ -75,6 +79,15 @@ pub(crate) fn wall_clock() -> UnixMs {
     if tick.wrapping_sub(reading.taken) < reading.good_for { reading.instant } else { read_wall_clock(tick) }
 }
 
+/// The wall clock at `tick`, for nothing, if this thread knows it and no thread has used a later instant.
+#[cfg(feature = "server")]
+#[inline(always)]
+fn wall_clock_at(tick: Tick) -> Option<UnixMs> {
+    let reading = READING.get();
+    let is_known = tick.0.wrapping_sub(reading.taken) < reading.good_for;
+    (is_known && reading.instant >= LATEST.load(SeqCst)).then_some(reading.instant)
+}
+
 #[cold]
 fn read_wall_clock(taken: u64) -> UnixMs {
     const SAMPLE_TICKS: u64 = 1 << 20;
@@ -88,6 +101,9 @@ fn read_wall_clock(taken: u64) -> UnixMs {
         instant: stopped_at().unwrap_or(saturating_ms(since_epoch).saturating_add(SKEW_MS.load(SeqCst))),
     };
     READING.set(reading);
+    if reading.instant > LATEST.load(SeqCst) {
+        LATEST.fetch_max(reading.instant, SeqCst);
+    }
     reading.instant
 }
 
@@ -165,6 +181,13 @@ impl Clock {
         }
     }
 
+    /// The time at a recent `tick`, if that costs nothing to tell and nobody has gone by a later one.
+    #[cfg(feature = "server")]
+    #[inline(always)]
+    pub(in crate::keyspace) fn at(&self, tick: Tick) -> Option<UnixMs> {
+        if let Clock::Wall = self { wall_clock_at(tick) } else { None }
+    }
+
     /// How long to sleep for `instant` to begin.
     pub(in crate::keyspace) fn until(&self, instant: UnixMs) -> Duration {
         let now = match self {
@@ -178,6 +201,20 @@ impl Clock {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[cfg(feature = "server")]
+    #[test]
+    fn an_earlier_reading_is_refused_once_another_thread_has_gone_by_a_later_one() {
+        let (tick, instant) = loop {
+            wall_clock();
+            let tick = Tick::now();
+            if let Some(instant) = wall_clock_at(tick) {
+                break (tick, instant);
+            }
+        };
+        std::thread::spawn(move || while wall_clock() <= instant {}).join().unwrap();
+        assert_eq!(wall_clock_at(tick), None);
+    }
 
     #[test]
     fn the_cached_wall_clock_is_never_behind_or_ahead() {

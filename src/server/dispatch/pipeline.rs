@@ -8,19 +8,17 @@ use std::ops::Range;
 
 use super::Request;
 use crate::command::{Aims, Flags, Keyed, Refusal};
+use crate::keyspace::prefetch::{BATCH_COMMANDS, BATCH_KEYS};
 use crate::keyspace::{DbIndex, Engine, Tick};
 use crate::resp::{Limits, Parsed, Parser, ProtocolError, Reply, inline_words};
 use crate::server::audience::blocking;
 use crate::server::commands::{COMMANDS, Command};
 use crate::server::dispatch;
+use crate::server::net::large_args::LargeArgs;
 use crate::server::net::worker::Worker;
 use crate::server::observe::TURN_NANOS;
 use crate::server::session::{Park, Session};
 
-/// Enough to keep the memory busy, and few enough for their pages to stay in the first-level TLB.
-pub(in crate::server) const BATCH_REQUESTS: usize = 32;
-/// No more are prefetched at a time.
-pub(in crate::server) const BATCH_KEYS: usize = 256;
 /// The input that a connection may use up before the others have a turn.
 const TURN_BYTES: usize = 128 << 10;
 
@@ -71,15 +69,17 @@ pub(in crate::server) struct Pipeline<'a> {
     pub(in crate::server) parser: &'a mut Parser,
     pub(in crate::server) reply: &'a mut Reply,
     pub(in crate::server) output_room: usize,
+    /// The length of the longest request that it has parsed.
+    pub(in crate::server) longest_bytes: usize,
 }
 
 impl Pipeline<'_> {
-    /// Returns how much of `input` it is done with.
-    pub(in crate::server) fn run(&mut self, input: &[u8]) -> (usize, Stop) {
+    /// Returns how much of `input` it is done with. `large_args` belong to the first request.
+    pub(in crate::server) fn run(&mut self, input: &[u8], large_args: &LargeArgs) -> (usize, Stop) {
         let mut batch = Batch {
-            requests: Vec::with_capacity(BATCH_REQUESTS),
-            args: Vec::with_capacity(BATCH_REQUESTS * 5),
-            hashes: Vec::with_capacity(BATCH_REQUESTS),
+            requests: Vec::with_capacity(BATCH_COMMANDS),
+            args: Vec::with_capacity(BATCH_COMMANDS * 5),
+            hashes: Vec::with_capacity(BATCH_COMMANDS),
             flags: Flags::empty(),
         };
         let (mut consumed, mut began) = (0, None);
@@ -92,7 +92,7 @@ impl Pipeline<'_> {
                     return (consumed, Stop::TurnOver);
                 }
             }
-            if let Break(stop) = self.run_batch(input, &mut consumed, &mut batch) {
+            if let Break(stop) = self.run_batch(input, large_args, &mut consumed, &mut batch) {
                 return (consumed, stop);
             }
         }
@@ -102,10 +102,11 @@ impl Pipeline<'_> {
     fn run_batch<'i>(
         &mut self,
         input: &'i [u8],
+        large_args: &'i LargeArgs,
         consumed: &mut usize,
         batch: &mut Batch<'i>,
     ) -> ControlFlow<Stop> {
-        let obstacle = self.fill(input, *consumed, batch);
+        let obstacle = self.fill(input, large_args, *consumed, batch);
         if batch.requests.is_empty() {
             let inline = obstacle.and_then(|parsed| match parsed {
                 Parsed::Inline(length) => Ok(Some((inline_words(&input[*consumed..][..length])?, length))),
@@ -152,6 +153,7 @@ impl Pipeline<'_> {
     fn fill<'i>(
         &mut self,
         mut input: &'i [u8],
+        large_args: &'i LargeArgs,
         mut end: usize,
         batch: &mut Batch<'i>,
     ) -> Result<Parsed, ProtocolError> {
@@ -172,6 +174,10 @@ impl Pipeline<'_> {
             let (first_arg, first_hash) = (args.len(), hashes.len());
             let parsed = self.parser.parse(&input[end..], limits, args)?;
             let Parsed::Array(length) = parsed else { return Ok(parsed) };
+            if end == 0 {
+                large_args.restore(args);
+            }
+            self.longest_bytes = self.longest_bytes.max(length);
             end += length;
             input = &input[..input.len().min(end.max(horizon))];
             command = table.resolve_after(command, &args[first_arg..]);
@@ -187,7 +193,7 @@ impl Pipeline<'_> {
                 hashes: first_hash..hashes.len(),
                 end,
             });
-            if requests.len() == BATCH_REQUESTS || hashes.len() >= BATCH_KEYS {
+            if requests.len() == BATCH_COMMANDS || hashes.len() >= BATCH_KEYS {
                 return Ok(parsed);
             }
         }

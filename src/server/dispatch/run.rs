@@ -38,7 +38,10 @@ fn execute_data(request: &mut Request, handler: Handler, reply: &mut Reply) -> O
         }
         None => {
             own = request.worker.server.engine.begin();
-            if !keyed.lock(&mut own, Patience::Brief) {
+            let (shard, asked) = (keyed.only_shard(own.engine()), request.session.trace.tick);
+            if !shard.is_some_and(|shard| own.take_shard_at_once(shard, asked))
+                && !keyed.lock(&mut own, Patience::Brief)
+            {
                 return request.park(Park::shortly());
             }
             if is_held_back(&mut own, request) {
@@ -97,5 +100,8 @@ pub(super) fn begin(txn: &mut Txn, session: &Session) {
     txn.set_origin(session.client.id);
     if session.flags.contains(SessionFlags::NO_TOUCH) {
         txn.set_no_touch();
+    }
+    if !session.large_args.is_empty() {
+        txn.offer(&session.large_args);
     }
 }

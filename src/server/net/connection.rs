@@ -2,24 +2,26 @@
 //!
 //! Most turns read into the worker's buffer and write from it, so an idle connection holds no buffer.
 
-use std::io::{self, ErrorKind};
+use std::io;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::input::Input;
+use super::inflow::Inflow;
 use super::limits::{self, Load, Verdict, Watchdog};
 use super::output::Output;
 use super::stream::Stream;
 use super::worker::{Buffers, Worker};
 use crate::persistence::{Receipt, Turn};
-use crate::resp::{Parser, Reply};
-use crate::server::dispatch::pipeline::{Pipeline, Stop};
+use crate::resp::Reply;
+use crate::server::dispatch::pipeline::Stop;
 use crate::server::persistence::replies;
 use crate::server::session::client::Client;
 use crate::server::session::{Park, Session};
 
 /// Longer replies go out at once: copying them costs more than sending them together saves.
 const DEFER_BYTES: usize = 16 << 10;
+/// Large requests are read on up to this in one turn, since sending each one's reply costs as much as reading it.
+const BULK_TURN_BYTES: usize = 1 << 20;
 
 /// What the worker does with a connection after its turn.
 pub(in crate::server) enum Next {
@@ -35,8 +37,7 @@ pub(in crate::server) enum Next {
 pub(in crate::server) struct Connection {
     stream: Arc<Stream>,
     pub(in crate::server) session: Session,
-    parser: Parser,
-    input: Input,
+    pub(super) inflow: Inflow,
     output: Output,
     watchdog: Watchdog,
     /// A turn's end, the bytes that it received, and its replies.
@@ -45,11 +46,6 @@ pub(in crate::server) struct Connection {
     receipt: Option<Receipt>,
     /// A wake-up came while they waited.
     missed_wake_up: bool,
-    /// The socket may hold more, or its end.
-    pub(super) readable: bool,
-    /// The peer has finished sending, so a short read does not mean that nothing follows.
-    pub(super) hung_up: bool,
-    at_end: bool,
 }
 
 impl Connection {
@@ -59,16 +55,12 @@ impl Connection {
         Connection {
             stream,
             session: Session::new(client),
-            parser: Parser::default(),
-            input: Input::default(),
+            inflow: Inflow::default(),
             output: Output::default(),
             watchdog: Watchdog::default(),
             deferred: None,
             receipt: None,
             missed_wake_up: false,
-            readable: false,
-            hung_up: false,
-            at_end: false,
         }
     }
 
@@ -84,23 +76,29 @@ impl Connection {
             reply.raw(&replies);
             return self.respond(worker, stop, received, reply);
         }
-        // Reading comes first, so that a message published before a request was sent precedes its reply.
-        let in_place = self.input.is_long();
-        let received = if self.readable { self.receive(&mut buffers.input)? } else { 0 };
-        if self.session.client.take_wake_up() | std::mem::take(&mut self.missed_wake_up) {
-            self.session.client.drain_pushes(reply);
-        }
-        if self.session.client.is_killed() {
-            if self.session.client.is_flooded() {
-                limits::count_output_close(worker, &self.session);
-            }
-            return Ok(Next::Close);
-        }
-        let pause_bytes = limits::output_pause_bytes(worker, &self.session);
         let appender = &worker.server.persistence.appender;
-        let turn = appender.begin_turn();
-        let stop =
-            self.run(worker, if in_place { &[] } else { &buffers.input[..received] }, reply, pause_bytes);
+        let (turn, mut received) = (appender.begin_turn(), 0);
+        let stop = loop {
+            // Reading comes first, so that a message published before a request was sent precedes its reply.
+            let read = self.inflow.receive(&self.stream, &mut buffers.input)?;
+            received += read.count;
+            if self.session.client.take_wake_up() | std::mem::take(&mut self.missed_wake_up) {
+                self.session.client.drain_pushes(reply);
+            }
+            if self.session.client.is_killed() {
+                if self.session.client.is_flooded() {
+                    limits::count_output_close(worker, &self.session);
+                }
+                return Ok(Next::Close);
+            }
+            let stop = self.run(worker, &buffers.input[..read.fresh], reply);
+            let goes_on =
+                self.inflow.has_more_bulk() && received < BULK_TURN_BYTES && reply.len() < DEFER_BYTES;
+            if stop != Stop::NeedsInput || !goes_on {
+                break stop;
+            }
+        };
+        self.inflow.prepare_to_wait(&self.stream, worker)?;
         let turn = if std::mem::take(&mut self.session.was_written_for) { Turn::WROTE } else { turn };
         self.receipt = appender.end_turn(turn).filter(|receipt| receipt.wrote || reply.len() > 0);
         self.update_profile(received);
@@ -133,16 +131,16 @@ impl Connection {
         let unsent = self.output.len() + reply.len();
         self.output.send(&self.stream, reply)?;
 
-        let (input_bytes, output_bytes) = (self.input.pending().len(), self.output.len());
+        let (input_bytes, output_bytes) = (self.inflow.bytes(), self.output.len());
         let load = Load { received, sent: unsent - output_bytes, input_bytes, output_bytes, stop };
         let Verdict::Keep(check_at) = self.watchdog.check(worker, &self.session, load) else {
             return Ok(Next::Close);
         };
-        let finished = self.session.closing || self.at_end && stop == Stop::NeedsInput;
+        let finished = self.session.closing || self.inflow.at_end && stop == Stop::NeedsInput;
         Ok(match stop {
             _ if finished && self.output.len() == 0 => Next::Close,
-            Stop::Parked(Park::Wait(_)) if self.at_end => Next::Close,
-            _ if self.readable || self.missed_wake_up => Next::Again,
+            Stop::Parked(Park::Wait(_)) if self.inflow.at_end => Next::Close,
+            _ if self.inflow.readable || self.missed_wake_up || self.output.can_go_on() => Next::Again,
             Stop::TurnOver
                 if self.output.len() < limits::output_pause_bytes(worker, &self.session) && !finished =>
             {
@@ -157,50 +155,17 @@ impl Connection {
     fn update_profile(&self, received: usize) {
         let mut profile = self.session.client.profile.lock();
         profile.update(&self.session);
-        (profile.input_bytes, profile.output_bytes) = (self.input.pending().len(), self.output.len());
+        (profile.input_bytes, profile.output_bytes) = (self.inflow.bytes(), self.output.len());
         if received > 0 {
             profile.active = self.session.trace.tick;
         }
     }
 
-    fn receive(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let (stream, in_place) = (&self.stream, self.input.is_long());
-        let read = if in_place {
-            self.input.fill(buffer.len(), |room| stream.read(room))
-        } else {
-            stream.read(buffer)
-        };
-        match read {
-            Ok(count) => {
-                self.at_end = count == 0;
-                // A short read has emptied a stream socket (epoll(7)), so no second call need confirm it.
-                self.readable = count == buffer.len() || self.hung_up && count > 0;
-                Ok(count)
-            }
-            Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                self.readable = false;
-                Ok(0)
-            }
-            Err(error) => Err(error),
-        }
-    }
-
-    fn run(&mut self, worker: &Worker, received: &[u8], reply: &mut Reply, pause_bytes: usize) -> Stop {
+    fn run(&mut self, worker: &Worker, fresh: &[u8], reply: &mut Reply) -> Stop {
         if self.session.closing {
             return Stop::NeedsInput;
         }
-        let output_room = pause_bytes.saturating_sub(self.output.len());
-        let mut pipeline =
-            Pipeline { worker, session: &mut self.session, parser: &mut self.parser, reply, output_room };
-        if self.input.pending().is_empty() {
-            let (consumed, stop) = pipeline.run(received);
-            self.input.append(&received[consumed..]);
-            stop
-        } else {
-            self.input.append(received);
-            let (consumed, stop) = pipeline.run(self.input.pending());
-            self.input.consume(consumed);
-            stop
-        }
+        let output_room = limits::output_pause_bytes(worker, &self.session).saturating_sub(self.output.len());
+        self.inflow.run(worker, &mut self.session, fresh, reply, output_room)
     }
 }

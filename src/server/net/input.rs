@@ -47,6 +47,10 @@ impl Input {
         &mut self.bytes[self.end..][..len]
     }
 
+    pub(super) fn truncate(&mut self, len: usize) {
+        self.end = self.end.min(self.start + len);
+    }
+
     /// Moving the rest only once half is consumed keeps a long backlog linear.
     pub(super) fn consume(&mut self, count: usize) {
         self.start += count;

@@ -2,7 +2,9 @@
 
 pub(super) mod buffered;
 pub(super) mod connection;
+mod inflow;
 mod input;
+pub(super) mod large_args;
 pub(super) mod limits;
 pub(super) mod listen;
 mod output;

@@ -11,6 +11,9 @@ use crate::resp::{Chunk, Reply};
 /// Small replies that wait are gathered into chunks of up to this.
 const CHUNK_BYTES: usize = 64 << 10;
 const SLICES_PER_WRITE: usize = 64;
+/// What one connection is sent before the others have a turn: just within four of TCP's largest packets. Sent all
+/// at once, long output holds the thread up, and its reader keeps catching up and having to be woken.
+const TURN_BYTES: usize = 255 << 10;
 
 #[derive(Default)]
 pub(in crate::server) struct Output {
@@ -18,6 +21,8 @@ pub(in crate::server) struct Output {
     /// Of the first chunk.
     sent: usize,
     len: usize,
+    /// The socket took all that it was last offered, so no event will say that it can take more.
+    has_room: bool,
 }
 
 /// How much the socket took; zero if it is full.
@@ -31,10 +36,16 @@ impl Output {
         self.len
     }
 
+    /// Whether it has more to send, and need not wait for the socket.
+    #[inline]
+    pub(super) fn can_go_on(&self) -> bool {
+        self.has_room
+    }
+
     /// Sends what waits and then `reply`, and keeps what the socket does not take. Leaves `reply` empty.
     #[inline]
     pub(in crate::server) fn send(&mut self, stream: &Stream, reply: &mut Reply) -> io::Result<()> {
-        match reply.contiguous().filter(|_| self.len == 0) {
+        match reply.contiguous().filter(|bytes| self.len == 0 && bytes.len() <= TURN_BYTES) {
             Some([]) => Ok(()),
             Some(bytes) => {
                 let sent = taken(stream.write(bytes))?;
@@ -67,22 +78,27 @@ impl Output {
         reply.clear();
     }
 
+    /// One write, of a turn's share.
     fn flush(&mut self, stream: &Stream) -> io::Result<()> {
-        while self.len > 0 {
-            let mut slices: SmallVec<[IoSlice; SLICES_PER_WRITE]> =
-                self.chunks.iter().take(SLICES_PER_WRITE).map(|chunk| IoSlice::new(chunk.bytes())).collect();
-            slices[0].advance(self.sent);
-            let sent = taken(stream.write_vectored(&slices))?;
-            drop(slices);
-            if sent == 0 {
-                return Ok(());
-            }
-            (self.sent, self.len) = (self.sent + sent, self.len - sent);
-            while let Some(chunk) = self.chunks.pop_front_if(|chunk| chunk.bytes().len() <= self.sent) {
-                self.sent -= chunk.bytes().len();
+        let (mut slices, mut offered) = (SmallVec::<[IoSlice; SLICES_PER_WRITE]>::new(), 0);
+        for (index, chunk) in self.chunks.iter().take(SLICES_PER_WRITE).enumerate() {
+            let bytes = &chunk.bytes()[if index == 0 { self.sent } else { 0 }..];
+            let bytes = &bytes[..bytes.len().min(TURN_BYTES - offered)];
+            slices.push(IoSlice::new(bytes));
+            offered += bytes.len();
+            if offered == TURN_BYTES {
+                break;
             }
         }
-        self.chunks = VecDeque::new();
+        let sent = taken(stream.write_vectored(&slices))?;
+        drop(slices);
+        (self.sent, self.len, self.has_room) = (self.sent + sent, self.len - sent, sent == offered);
+        while let Some(chunk) = self.chunks.pop_front_if(|chunk| chunk.bytes().len() <= self.sent) {
+            self.sent -= chunk.bytes().len();
+        }
+        if self.len == 0 {
+            *self = Output::default();
+        }
         Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::{self, IoSlice, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
@@ -97,6 +97,12 @@ impl Stream {
         if address.domain() == Domain::IPV6 {
             socket.set_only_v6(true)?;
         }
+        // Nothing is congested within a host, where pacing such as BBR's only sets a timer for each burst. Connections
+        // inherit this; set later, it would leave the pacing on. If it is refused, the system's choice still works.
+        #[cfg(target_os = "linux")]
+        if address.as_socket().is_some_and(|address| address.ip().is_loopback()) {
+            socket.set_tcp_congestion(b"reno").ok();
+        }
         socket.bind(&address)?;
         socket.listen(backlog.try_into().unwrap_or(i32::MAX))?;
         socket.set_nonblocking(true)?;
@@ -152,6 +158,10 @@ impl Stream {
         interest: Interest,
     ) -> io::Result<()> {
         registry.register(&mut SourceFd(&self.0.as_raw_fd()), token, interest)
+    }
+
+    pub(super) fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
     }
 
     pub(in crate::server) fn descriptor(&self) -> i32 {

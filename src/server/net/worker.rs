@@ -266,8 +266,8 @@ impl Worker {
             seats.enqueue(token);
             return None;
         };
-        connection.readable |= std::mem::take(&mut seat.readable);
-        connection.hung_up = seat.hung_up;
+        connection.inflow.readable |= std::mem::take(&mut seat.readable);
+        connection.inflow.hung_up = seat.hung_up;
         Some(connection)
     }
 

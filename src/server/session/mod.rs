@@ -20,6 +20,7 @@ use super::replication::{self, Peer};
 use super::state::Server;
 use crate::keyspace::DbIndex;
 use crate::resp::{Protocol, Reply};
+use crate::value::Object;
 use client::Client;
 
 /// Why the request at the head of the input is left there, to be run again. It may also be run again for no
@@ -64,6 +65,8 @@ pub(super) struct Session {
     pub(super) park: Option<Park>,
     /// Send what is pending, then close.
     pub(super) closing: bool,
+    /// Arguments of its present request that a write may keep without copying them.
+    pub(super) large_args: Vec<Arc<Object>>,
     pub(super) awaited: Option<Awaited>,
     pub(super) last_command: Option<&'static Command>,
     pub(super) queue: Queue,
@@ -91,6 +94,7 @@ impl Session {
             name: Vec::new(),
             park: None,
             closing: false,
+            large_args: Vec::new(),
             awaited: None,
             last_command: None,
             queue: Queue::default(),
