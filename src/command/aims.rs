@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::{Flags, Keyed};
 use crate::keyspace::{DbIndex, Engine};
+use crate::text::parse_f64;
 use crate::value::{Aim, End, Intent};
 
 /// No more of one command's members are prefetched.
@@ -42,6 +43,10 @@ impl<'a> Aims<'a> {
                 return;
             }
             members.iter().for_each(|member| self.aims.push(Aim::Member(member, intent)));
+            if let Some(score) = args.get(2).filter(|_| flags.contains(Flags::AT_SCORE)) {
+                let score = parse_f64(score.strip_prefix(b"(").unwrap_or(score));
+                score.into_iter().for_each(|score| self.aims.push(Aim::Score(score, intent)));
+            }
             for (flag, end) in [(Flags::AT_FRONT, End::Front), (Flags::AT_BACK, End::Back)] {
                 if flags.contains(flag) {
                     self.aims.push(Aim::End(end, intent));

@@ -8,7 +8,7 @@ use super::hashes::{HDEL, HSET, describe, value};
 use super::{Args, Call, Family, Handler, Keys, Outcome, Refusal, commands, integer, is};
 use crate::keyspace::{Deadline, Event, EventClass, UnixMs};
 use crate::resp::Reply;
-use crate::value::hash::Field;
+use crate::value::hash::Found;
 use crate::value::{Collection, Hash};
 
 pub(super) const FAMILY: Family<Handler> = commands! { "hash":
@@ -75,16 +75,16 @@ fn set_deadlines<'a>(
     call: &mut Call,
     names: Args<'a>,
     instant: Option<UnixMs>,
-    mut decide: impl FnMut(Option<Field>, bool) -> bool,
+    mut decide: impl FnMut(Option<Found>, bool) -> bool,
 ) -> Outcome {
     let (key, now, mut changed) = (call.args[1], call.txn.field_time(), SmallVec::<[&'a [u8]; 4]>::new());
     let mut slot = call.write(1);
     let over = slot.is_already_over(instant.into());
     slot.modify_field_deadlines(names, instant, |hash, edit, deadline| {
         for name in names {
-            let (position, field) = hash.live(now).find(name).unzip();
+            let field = hash.live(now).get(name);
             if decide(field, over)
-                && let Some(position) = position
+                && let Some(Found { position, .. }) = field
             {
                 hash.set_deadline(position, deadline);
                 changed.push(name);

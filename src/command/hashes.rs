@@ -10,8 +10,8 @@ use super::picks::Picks;
 use super::{Args, Call, Family, Handler, Keys, Outcome, Refusal, commands, integer, is};
 use crate::keyspace::{Event, EventClass};
 use crate::resp::Reply;
-use crate::text::{DecimalError, add_decimal, parse_i64};
-use crate::value::hash::{Field, LiveHash};
+use crate::text::{DecimalError, add_decimal};
+use crate::value::hash::{Field, Found, LiveHash};
 use crate::value::{Collection, Element, Hash};
 
 pub(super) const FAMILY: Family<Handler> = commands! { "hash":
@@ -64,14 +64,17 @@ pub(super) fn describe(
     call: &mut Call,
     reply: &mut Reply,
     names: Args,
-    answer: impl Fn(Option<Field>, &mut Reply),
+    answer: impl Fn(Option<Found>, &mut Reply),
 ) -> Outcome {
     read(call, |hash| names.for_each(|name| answer(hash.get(name), reply)))
 }
 
-#[inline]
-pub(super) fn value(field: Option<Field>, reply: &mut Reply) {
-    reply.bulk_or_null(field.map(|field| field.value));
+#[inline(always)]
+pub(super) fn value(field: Option<Found>, reply: &mut Reply) {
+    match field {
+        Some(field) => reply.bulk(&*field.value()),
+        None => reply.null(),
+    }
 }
 
 #[inline]
@@ -84,7 +87,7 @@ fn name_and_value(field: Field, reply: &mut Reply, with_value: bool) {
 
 fn hstrlen(call: &mut Call, reply: &mut Reply) -> Outcome {
     describe(call, reply, call.args_from(2), |field, reply| {
-        reply.count(field.map_or(0, |field| field.value.len()))
+        reply.count(field.map_or(0, |field| field.value().len()))
     })
 }
 
@@ -139,15 +142,6 @@ fn hdel(call: &mut Call, reply: &mut Reply) -> Outcome {
     Ok(())
 }
 
-/// The position and value of a field that is being added to, and the deadline that it keeps.
-#[inline(always)]
-fn addend<'a>(hash: &'a Hash, name: &'a [u8]) -> (Option<usize>, Element<'a>, Option<i64>) {
-    match hash.view().find(name) {
-        Some((position, field)) => (Some(position), field.value, field.deadline),
-        None => (None, Element::Borrowed(b"0"), None),
-    }
-}
-
 fn store_sum(hash: &mut Hash, position: Option<usize>, name: &[u8], sum: &[u8]) {
     match position {
         Some(position) => hash.set_value(position, name, sum),
@@ -158,8 +152,9 @@ fn store_sum(hash: &mut Hash, position: Option<usize>, name: &[u8], sum: &[u8]) 
 fn hincrby(call: &mut Call, reply: &mut Reply) -> Outcome {
     let (name, by) = (call.args[2], integer(call.args[3])?);
     call.write_adding(1, 1)?.modify_fields(once(name), |hash, edit| {
-        let (position, current, _) = addend(hash, name);
-        let current = parse_i64(&current).ok_or(Refusal::HASH_VALUE_NOT_AN_INTEGER)?;
+        let found = hash.view().get_stored(name);
+        let current = found.map_or(Some(0), Found::integer).ok_or(Refusal::HASH_VALUE_NOT_AN_INTEGER)?;
+        let position = found.map(|found| found.position);
         let sum = current.checked_add(by).ok_or(Refusal::OVERFLOW)?;
         store_sum(hash, position, name, itoa::Buffer::new().format(sum).as_bytes());
         edit.raise(EventClass::Hash.event("hincrby"));
@@ -176,7 +171,10 @@ fn hincrbyfloat(call: &mut Call, reply: &mut Reply) -> Outcome {
     })?;
     let (sum, deadline) =
         call.write_adding(1, 1)?.modify_fields(once(name), |hash, edit| -> Outcome<_> {
-            let (position, current, deadline) = addend(hash, name);
+            let found = hash.view().get_stored(name);
+            let (position, deadline) =
+                (found.map(|found| found.position), found.and_then(|found| found.deadline));
+            let current = found.map_or(Element::Borrowed(b"0"), Found::value);
             let sum = add_decimal(&current, by).map_err(|error| match error {
                 DecimalError::NotFinite => Refusal::new("ERR increment would produce NaN or Infinity"),
                 _ => Refusal::new("ERR hash value is not a float"),

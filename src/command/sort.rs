@@ -90,7 +90,7 @@ fn look_up(call: &mut Call, pattern: &[u8], element: &[u8]) -> Option<Vec<u8>> {
     match arrow {
         None => entry.string().ok().map(<[u8]>::to_vec),
         Some(arrow) => {
-            Some(entry.collection::<Hash>().ok()?.live(now).get(&after[arrow + 2..])?.value.to_vec())
+            Some(entry.collection::<Hash>().ok()?.live(now).get(&after[arrow + 2..])?.value().to_vec())
         }
     }
 }

@@ -24,6 +24,8 @@ bitflags::bitflags! {
         const NO_MULTI = 1 << 14;
         const ALLOW_BUSY = 1 << 15;
 
+        /// Ours, for prefetching: the first argument after the key is a score that it looks for.
+        const AT_SCORE = 1 << 23;
         /// Ours, for prefetching: the first argument after the key is a member that it looks up.
         const AT_FIRST = 1 << 24;
         /// Ours, for prefetching: so is each argument after the key.
@@ -46,7 +48,7 @@ bitflags::bitflags! {
 impl Flags {
     /// Those that Redis knows.
     pub(crate) fn public(self) -> Flags {
-        self & Flags::from_bits_retain(Flags::AT_FIRST.bits() - 1)
+        self & Flags::from_bits_retain(Flags::AT_SCORE.bits() - 1)
     }
 }
 

@@ -6,6 +6,14 @@ pub(crate) fn prefetch<T>(target: &T) {
     prefetch_address(std::ptr::from_ref(target).addr());
 }
 
+/// Starts loading every line of `target`.
+#[inline(always)]
+pub(crate) fn prefetch_whole<T>(target: &T) -> &T {
+    let start = std::ptr::from_ref(target).addr();
+    (0..size_of::<T>()).step_by(64).chain([size_of::<T>() - 1]).for_each(|at| prefetch_address(start + at));
+    target
+}
+
 /// Prefetches the lines that hold the start of `bytes`.
 #[inline]
 pub(crate) fn prefetch_bytes(bytes: &[u8]) {

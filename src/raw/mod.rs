@@ -12,7 +12,8 @@ mod slab;
 mod sockets;
 
 pub(crate) use cpu::{
-    Lines, matching_bytes, prefetch, prefetch_address, prefetch_bytes, same_bytes, with_wide_vectors,
+    Lines, matching_bytes, prefetch, prefetch_address, prefetch_bytes, prefetch_whole, same_bytes,
+    with_wide_vectors,
 };
 #[cfg(feature = "server")]
 pub(crate) use pages::split_huge_pages;

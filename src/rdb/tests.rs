@@ -142,7 +142,7 @@ fn the_layouts_of_the_oldest_files_are_read() {
     let zipmap = b"\x09\x01h\x09\x01\x01f\x02\x01vv?\xff";
     let text_scores = b"\x03\x01z\x02\x01a\x031.5\x01b\xff";
     let loaded = values(&file("REDIS0006", &[&zipmap[..], text_scores].concat())[..]).unwrap();
-    assert_eq!(&*loaded[0].collection::<Hash>().unwrap().get_stored(b"f").unwrap().value, b"vv");
+    assert_eq!(&*loaded[0].collection::<Hash>().unwrap().get_stored(b"f").unwrap().value(), b"vv");
     let scores = loaded[1].collection::<SortedSet>().unwrap();
     assert_eq!(Vec::from_iter(scores.iter()), [(&b"b"[..], f64::NEG_INFINITY), (b"a", 1.5)]);
 }

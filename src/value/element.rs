@@ -31,16 +31,24 @@ impl<'a> Element<'a> {
         Element::Digits { digits, len: text.len() as u8 }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn decode(stored: &'a [u8]) -> Self {
-        match stored {
-            [ESCAPE, text @ ..] => Element::Borrowed(text),
-            [low @ NUMBER..=u8::MAX, high @ ..] if stored.len() <= MAX_NUMBER_BYTES => {
-                let high = high.iter().rev().fold(0, |number, &byte| number << 8 | i64::from(byte));
-                Element::from_number(high << 7 | i64::from(low - NUMBER))
-            }
-            _ => Element::Borrowed(stored),
+        match stored_number(stored) {
+            Some(number) => Element::from_number(number),
+            None => Element::Borrowed(stored.strip_prefix(&[ESCAPE]).unwrap_or(stored)),
         }
+    }
+}
+
+/// The number that an element's stored form stands for, if any.
+#[inline(always)]
+pub(super) fn stored_number(stored: &[u8]) -> Option<i64> {
+    match stored {
+        [low @ NUMBER..=u8::MAX, high @ ..] if stored.len() <= MAX_NUMBER_BYTES => {
+            let high = high.iter().rev().fold(0, |number, &byte| number << 8 | i64::from(byte));
+            Some(high << 7 | i64::from(low - NUMBER))
+        }
+        _ => None,
     }
 }
 

@@ -8,8 +8,8 @@ use smallvec::SmallVec;
 use super::list::Chunks;
 use super::sorted_set::Large;
 use super::table::{Probe, Table};
-use super::{Collection, End, HashView, ListView, Object, SetView, SortedSetView, hyperloglog, stream};
-use crate::raw::{prefetch, prefetch_address, prefetch_bytes};
+use super::{Collection, End, HashView, ListView, Object, SetView, SortedSetView, Stream, hyperloglog};
+use crate::raw::{prefetch, prefetch_bytes, prefetch_whole};
 
 /// Enough for the first few elements.
 const FRONT_BYTES: usize = 256;
@@ -22,6 +22,8 @@ pub(crate) enum Aim<'a> {
     Unknown,
     Member(&'a [u8], Intent),
     End(End, Intent),
+    /// The first member of a sorted set that has at least this score.
+    Score(f64, Intent),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -36,7 +38,7 @@ impl Aim<'_> {
     #[inline]
     fn front_bytes(self) -> usize {
         match self {
-            Aim::Member(..) => SEARCHED_BYTES,
+            Aim::Member(..) | Aim::Score(..) => SEARCHED_BYTES,
             Aim::End(End::Front, _) => FRONT_BYTES,
             Aim::End(End::Back, _) | Aim::Unknown => 0,
         }
@@ -47,7 +49,7 @@ impl Aim<'_> {
 #[derive(Clone, Copy)]
 enum Header<'a> {
     List(&'a Chunks),
-    Stream(&'a stream::Log),
+    Stream(&'a Stream),
     Table(&'a Table),
     SortedSet(&'a Large),
 }
@@ -74,10 +76,25 @@ impl<'a> Trails<'a> {
                 headers.push((header, aims));
             }
         }
-        let mut probes = Probes::new();
-        headers.iter().for_each(|&(header, aims)| enter_header(header, aims, &mut probes));
+        let (mut probes, mut moved) = (Probes::new(), SmallVec::<[_; 32]>::new());
+        for &(header, aims) in &headers {
+            let first = probes.len();
+            enter_header(header, aims, &mut probes);
+            if let (Header::SortedSet(set), Aim::Member(_, Intent::Add | Intent::Remove)) = (header, aims[0])
+            {
+                probes[first..].iter().for_each(|&probe| moved.push((set, probe)));
+            }
+        }
         reach_ends(&headers, &mut probes);
+        for round in 0..Stream::GROUP_ROUNDS {
+            for (header, aims) in &headers {
+                if let (Header::Stream(stream), [Aim::End(_, Intent::Remove), ..]) = (header, aims) {
+                    stream.prefetch_group(round);
+                }
+            }
+        }
         Probe::follow_all(&mut probes);
+        moved.iter().for_each(|&(set, probe)| set.prefetch_place_of(probe));
     }
 }
 
@@ -95,23 +112,23 @@ fn enter_object<'a>(object: &'a Object, aims: &[Aim]) -> Option<Header<'a>> {
                 }
             }
         }
-        Object::Stream(stream) => return Some(Header::Stream(whole(&stream.log))),
+        Object::Stream(stream) => return Some(Header::Stream(prefetch_whole(stream))),
         Object::List(list) => match list.view() {
             ListView::Small(items) => items.prefetch(front_bytes),
-            ListView::Large(chunks) => return Some(Header::List(whole(chunks))),
+            ListView::Large(chunks) => return Some(Header::List(prefetch_whole(chunks))),
         },
         Object::Hash(hash) => match hash.view() {
             HashView::Small(small) => small.prefetch(front_bytes),
-            HashView::Large(fields) => return Some(Header::Table(&whole(fields).table)),
+            HashView::Large(fields) => return Some(Header::Table(&prefetch_whole(fields).table)),
         },
         Object::Set(set) => match set.view() {
             SetView::Integers(_) => {}
             SetView::Small(items) => items.prefetch(front_bytes),
-            SetView::Large(table) => return Some(Header::Table(whole(table))),
+            SetView::Large(table) => return Some(Header::Table(prefetch_whole(table))),
         },
         Object::SortedSet(set) => match set.view() {
             SortedSetView::Small(small) => small.0.prefetch(front_bytes),
-            SortedSetView::Large(large) => return Some(Header::SortedSet(whole(large))),
+            SortedSetView::Large(large) => return Some(Header::SortedSet(prefetch_whole(large))),
         },
     }
     None
@@ -126,14 +143,15 @@ fn enter_header<'a>(header: Header<'a>, aims: &[Aim], probes: &mut Probes<'a>) {
     if let Header::SortedSet(set) = header {
         match aims[0] {
             Aim::End(end, _) => set.prefetch_root(Some(end)),
-            Aim::Member(_, Intent::Add | Intent::Remove) => set.prefetch_root(None),
+            Aim::Member(_, Intent::Add | Intent::Remove) | Aim::Score(..) => set.prefetch_root(None),
             Aim::Member(_, Intent::Read) | Aim::Unknown => {}
         }
     }
     for &aim in aims {
         match (header, aim) {
             (Header::List(chunks), Aim::End(end, _)) => chunks.prefetch_chunk(end),
-            (Header::Stream(log), Aim::End(..)) => log.prefetch_end(),
+            (Header::Stream(stream), Aim::End(_, Intent::Add)) => stream.log.prefetch_end(),
+            (Header::Stream(stream), Aim::End(End::Back, _)) => stream.log.prefetch_newest(),
             (Header::Table(table) | Header::SortedSet(Large { table, .. }), Aim::Member(member, _))
                 if table.len() > 0 =>
             {
@@ -149,6 +167,7 @@ fn enter_header<'a>(header: Header<'a>, aims: &[Aim], probes: &mut Probes<'a>) {
 #[inline(always)]
 fn reach_ends<'a>(headers: &[(Header<'a>, &[Aim])], probes: &mut Probes<'a>) {
     let (mut popped, mut unlinked) = (SmallVec::<[_; 32]>::new(), SmallVec::<[_; 32]>::new());
+    let mut cut = SmallVec::<[_; 32]>::new();
     for &(header, aims) in headers {
         let mut removed = 0;
         for &aim in aims {
@@ -158,6 +177,10 @@ fn reach_ends<'a>(headers: &[(Header<'a>, &[Aim])], probes: &mut Probes<'a>) {
                     let item = set.prefetch_near(end, removed).filter(|_| intent == Intent::Remove);
                     item.into_iter().for_each(|item| popped.push((&set.table, item)));
                     removed += usize::from(intent == Intent::Remove);
+                }
+                (Header::SortedSet(set), Aim::Score(score, intent)) => {
+                    let leaf = set.prefetch_score(score);
+                    cut.extend((intent == Intent::Remove).then_some((&set.table, leaf, score)));
                 }
                 (Header::Table(table), Aim::Member(_, Intent::Remove)) if removed < table.len() => {
                     removed += 1;
@@ -171,15 +194,11 @@ fn reach_ends<'a>(headers: &[(Header<'a>, &[Aim])], probes: &mut Probes<'a>) {
             }
         }
     }
+    for &(table, leaf, score) in &cut {
+        let first = leaf.get(leaf.partition_point(|item| { item.score } < score));
+        first.into_iter().for_each(|item| popped.push((table, item)));
+    }
     popped.iter().for_each(|&(table, item)| unlinked.push((table, item.index as usize)));
     unlinked.iter().for_each(|&(table, position)| table.prefetch_position(position));
     unlinked.iter().for_each(|&(table, position)| probes.push(table.probe_position(position)));
-}
-
-/// Starts loading every line of `header`.
-#[inline(always)]
-fn whole<T>(header: &T) -> &T {
-    let start = std::ptr::from_ref(header).addr();
-    (0..size_of::<T>()).step_by(64).chain([size_of::<T>() - 1]).for_each(|at| prefetch_address(start + at));
-    header
 }

@@ -88,6 +88,20 @@ impl<S: Copy> RankTree<S> {
         }
     }
 
+    /// Starts loading the leaf where a search would end.
+    pub(super) fn prefetch_leaf(&self, before: impl Fn(Item<S>) -> bool + Copy) -> &[Item<S>] {
+        let mut node = &self.root;
+        loop {
+            match node {
+                Node::Leaf(items) => {
+                    prefetch_all(items);
+                    return items;
+                }
+                Node::Branch(children) => node = &children[child_for(children, before)].node,
+            }
+        }
+    }
+
     /// Starts loading the item with this rank, and those that removing it would move.
     pub(super) fn prefetch_rank(&self, rank: usize) -> &Item<S> {
         let (leaf, at) = self.locate(rank);

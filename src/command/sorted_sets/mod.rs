@@ -14,7 +14,8 @@ use crate::keyspace::{Event, EventClass};
 use crate::resp::Reply;
 
 pub(super) const FAMILY: Family<Handler> = commands! { "sorted-set":
-    "zadd", -4, [WRITE DENYOOM FAST AT_LAST], Keys::FIRST, zadd, "Adds members or changes their scores.";
+    "zadd", -4, [WRITE DENYOOM FAST AT_LAST AT_SCORE], Keys::FIRST, zadd,
+        "Adds members or changes their scores.";
     "zincrby", 4, [WRITE DENYOOM FAST AT_LAST], Keys::FIRST, zincrby, "Adds to a member's score.";
     "zrem", -3, [WRITE FAST AT_EACH], Keys::FIRST, zrem, "Removes members.";
     "zcard", 2, [READONLY FAST], Keys::FIRST, zcard, "Gives the number of members.";
@@ -26,7 +27,7 @@ pub(super) const FAMILY: Family<Handler> = commands! { "sorted-set":
         "Gives a member's position from the highest score.";
     "zrandmember", -2, [READONLY], Keys::FIRST, zrandmember, "Gives members at random.";
     "zscan", -3, [READONLY], Keys::FIRST, zscan, "Walks the members a few at a time.";
-    "zcount", 4, [READONLY FAST], Keys::FIRST, |call, reply| count(call, reply, By::Score),
+    "zcount", 4, [READONLY FAST AT_SCORE], Keys::FIRST, |call, reply| count(call, reply, By::Score),
         "Counts the members between two scores.";
     "zlexcount", 4, [READONLY FAST], Keys::FIRST, |call, reply| count(call, reply, By::Member),
         "Counts the members between two names.";
@@ -35,10 +36,10 @@ pub(super) const FAMILY: Family<Handler> = commands! { "sorted-set":
     "zrevrange", -4, [READONLY AT_BACK], Keys::FIRST,
         |call, reply| range(call, reply, Some((By::Rank, Side::High))),
         "Gives the members between two positions, highest first.";
-    "zrangebyscore", -4, [READONLY], Keys::FIRST,
+    "zrangebyscore", -4, [READONLY AT_SCORE], Keys::FIRST,
         |call, reply| range(call, reply, Some((By::Score, Side::Low))),
         "Gives the members between two scores.";
-    "zrevrangebyscore", -4, [READONLY], Keys::FIRST,
+    "zrevrangebyscore", -4, [READONLY AT_SCORE], Keys::FIRST,
         |call, reply| range(call, reply, Some((By::Score, Side::High))),
         "Gives the members between two scores, highest first.";
     "zrangebylex", -4, [READONLY], Keys::FIRST,
@@ -51,7 +52,7 @@ pub(super) const FAMILY: Family<Handler> = commands! { "sorted-set":
         "Stores a range of members under a key.";
     "zremrangebyrank", 4, [WRITE], Keys::FIRST, |call, reply| remove_range(call, reply, By::Rank),
         "Removes the members between two positions.";
-    "zremrangebyscore", 4, [WRITE], Keys::FIRST, |call, reply| remove_range(call, reply, By::Score),
+    "zremrangebyscore", 4, [WRITE AT_SCORE], Keys::FIRST, |call, reply| remove_range(call, reply, By::Score),
         "Removes the members between two scores.";
     "zremrangebylex", 4, [WRITE], Keys::FIRST, |call, reply| remove_range(call, reply, By::Member),
         "Removes the members between two names.";

@@ -32,15 +32,15 @@ pub(super) const FAMILY: Family<Handler> = commands! { "stream":
     "xlen", 2, [READONLY FAST], Keys::FIRST, read::xlen, "Counts a stream's entries.";
     "xrange", -4, [READONLY], Keys::FIRST, |call, reply| read::xrange(call, reply, false),
         "Gives the entries between two ids.";
-    "xrevrange", -4, [READONLY], Keys::FIRST, |call, reply| read::xrange(call, reply, true),
+    "xrevrange", -4, [READONLY AT_BACK], Keys::FIRST, |call, reply| read::xrange(call, reply, true),
         "Gives the entries between two ids, newest first.";
-    "xread", -4, [READONLY BLOCKING], Keys::Custom(read::keys), read::xread,
+    "xread", -4, [READONLY BLOCKING AT_BACK], Keys::Custom(read::keys), read::xread,
         "Gives the entries after an id in several streams, or waits for some.";
-    "xreadgroup", -7, [WRITE BLOCKING], Keys::Custom(read::keys), read::xreadgroup,
+    "xreadgroup", -7, [WRITE BLOCKING AT_BACK], Keys::Custom(read::keys), read::xreadgroup,
         "Delivers a group's new entries, or a consumer's pending ones.";
-    "xack", -4, [WRITE FAST], Keys::FIRST, groups::xack, "Acknowledges pending entries.";
+    "xack", -4, [WRITE FAST AT_FRONT], Keys::FIRST, groups::xack, "Acknowledges pending entries.";
     "xpending", -3, [READONLY], Keys::FIRST, info::xpending, "Describes a group's pending entries.";
-    "xclaim", -6, [WRITE FAST], Keys::FIRST, claim::xclaim, "Hands pending entries to a consumer.";
+    "xclaim", -6, [WRITE FAST AT_FRONT], Keys::FIRST, claim::xclaim, "Hands pending entries to a consumer.";
     "xautoclaim", -6, [WRITE FAST], Keys::FIRST, claim::xautoclaim,
         "Finds idle pending entries and hands them to a consumer.";
     "xgroup|create", -5, [WRITE DENYOOM], SECOND, groups::create, "Creates a consumer group.";

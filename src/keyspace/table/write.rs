@@ -47,7 +47,7 @@ impl Table {
         }
     }
 
-    /// The commonest write: inline bytes over inline bytes of the same size class. Returns false for any
+    /// The commonest write: inline bytes over inline bytes whose slot suits them. Returns false for any
     /// other.
     #[inline(always)]
     fn overwrite(&mut self, place: Place, kind: Kind, bytes: &[u8], deadline: Deadline) -> bool {
@@ -56,7 +56,8 @@ impl Table {
         let start = PREFIX_BYTES + header.get(Field::KEY_LEN) as usize;
         let (old_end, end) = (start + header.get(Field::VALUE_LEN) as usize, start + bytes.len());
         let fits = end == old_end
-            || end <= MAX_ENTRY_BYTES && Class::fitting(end, false) == self.heap.class(place.handle());
+            || end <= MAX_ENTRY_BYTES && Class::fitting(end, false) == self.heap.class(place.handle())
+            || kind != Kind::String && suits_collection(self.heap.slot_bytes(place.handle()), end);
         if !fits || header.get(Field::SPILLED) != 0 {
             return false;
         }
@@ -237,6 +238,12 @@ pub(super) fn set_field(heap: &mut Heap, handle: Handle, field: Field, value: u3
     if header.get(field) != value {
         *bytes = header.with(field, value).0.to_ne_bytes();
     }
+}
+
+/// A collection that shrinks a little keeps its slot, since it tends to grow again.
+#[inline(always)]
+fn suits_collection(slot_bytes: usize, entry_bytes: usize) -> bool {
+    (slot_bytes - slot_bytes / 5..=slot_bytes).contains(&entry_bytes)
 }
 
 /// Spills bytes that do not fit in an entry, and picks the entry's class.

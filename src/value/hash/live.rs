@@ -2,7 +2,7 @@
 //!
 //! Nothing here removes anything, so it serves a replica as it does a primary whose sweep is behind.
 
-use super::{Field, HashView};
+use super::{Field, Found, HashView};
 
 #[derive(Clone, Copy)]
 pub(crate) struct LiveHash<'a> {
@@ -39,19 +39,13 @@ impl<'a> LiveHash<'a> {
     }
 
     #[inline(always)]
-    pub(crate) fn get(self, name: &'a [u8]) -> Option<Field<'a>> {
-        self.hash.get_stored(name).filter(|field| self.shows(field))
-    }
-
-    /// As [`LiveHash::get`], with the field's position.
-    #[inline(always)]
-    pub(crate) fn find(self, name: &'a [u8]) -> Option<(usize, Field<'a>)> {
-        self.hash.find(name).filter(|(_, field)| self.shows(field))
+    pub(crate) fn get(self, name: &[u8]) -> Option<Found<'a>> {
+        self.hash.get_stored(name).filter(|found| self.shows(found.deadline))
     }
 
     #[inline]
     pub(crate) fn iter(self) -> impl Iterator<Item = Field<'a>> {
-        self.hash.stored().filter(move |field| self.shows(field))
+        self.hash.stored().filter(move |field| self.shows(field.deadline))
     }
 
     /// One step of a scan: the next cursor, and up to `count` fields. A small hash is given whole.
@@ -60,7 +54,7 @@ impl<'a> LiveHash<'a> {
             HashView::Small(_) => 0..self.hash.stored_len(),
             HashView::Large(fields) => fields.table.scan_range(cursor, count),
         };
-        (range.start as u64, self.hash.range(range).filter(move |field| self.shows(field)))
+        (range.start as u64, self.hash.range(range).filter(move |field| self.shows(field.deadline)))
     }
 
     /// A live field at random. The hash is walked only if nearly all its fields are dead.
@@ -68,7 +62,9 @@ impl<'a> LiveHash<'a> {
         const TRIES: usize = 100;
         let tries = (0..TRIES).map_while(|_| fastrand::choice(0..self.hash.stored_len()));
         let mut fields = tries.map(|position| self.hash.at(position));
-        fields.find(|field| self.shows(field)).or_else(|| self.iter().nth(fastrand::choice(0..self.len())?))
+        fields
+            .find(|field| self.shows(field.deadline))
+            .or_else(|| self.iter().nth(fastrand::choice(0..self.len())?))
     }
 
     /// Numbers the live fields from zero, for random picks. This walks the hash only if it holds dead fields.
@@ -81,7 +77,7 @@ impl<'a> LiveHash<'a> {
     }
 
     #[inline]
-    fn shows(self, field: &Field) -> bool {
-        field.deadline.is_none_or(|deadline| self.now <= deadline)
+    fn shows(self, deadline: Option<i64>) -> bool {
+        deadline.is_none_or(|deadline| self.now <= deadline)
     }
 }

@@ -12,10 +12,11 @@ mod tests;
 
 use std::ops::Range;
 
-use super::element::Element;
+use super::element::{Element, stored_number};
 use super::packed::{Items, Packed};
 use super::table::{Pair, Table};
 use super::{Collection, if_few};
+use crate::text::parse_i64;
 use deadlines::Deadlines;
 pub(crate) use live::LiveHash;
 use small::{Small, SmallView};
@@ -29,6 +30,29 @@ pub(crate) struct Field<'a> {
     pub(crate) name: Element<'a>,
     pub(crate) value: Element<'a>,
     pub(crate) deadline: Option<i64>,
+}
+
+/// A field that was looked up. Unlike a [`Field`] it fits in registers.
+#[derive(Clone, Copy)]
+pub(crate) struct Found<'a> {
+    /// It holds until a field is removed.
+    pub(crate) position: usize,
+    pub(crate) deadline: Option<i64>,
+    stored: &'a [u8],
+    is_encoded: bool,
+}
+
+impl<'a> Found<'a> {
+    #[inline(always)]
+    pub(crate) fn value(self) -> Element<'a> {
+        if self.is_encoded { Element::decode(self.stored) } else { Element::Borrowed(self.stored) }
+    }
+
+    /// Its value, if that is an integer.
+    #[inline]
+    pub(crate) fn integer(self) -> Option<i64> {
+        stored_number(self.stored).filter(|_| self.is_encoded).or_else(|| parse_i64(self.stored))
+    }
 }
 
 /// A field that has been taken out of its hash.
@@ -128,18 +152,15 @@ impl<'a> HashView<'a> {
 
     /// A field, even if it is dead.
     #[inline(always)]
-    pub(crate) fn get_stored(self, name: &'a [u8]) -> Option<Field<'a>> {
-        self.find(name).map(|(_, field)| field)
-    }
-
-    /// As [`HashView::get_stored`], with its position, which holds until a field is removed.
-    #[inline(always)]
-    pub(crate) fn find(self, name: &'a [u8]) -> Option<(usize, Field<'a>)> {
+    pub(crate) fn get_stored(self, name: &[u8]) -> Option<Found<'a>> {
         match self {
-            HashView::Small(small) => small.find(name),
-            HashView::Large(fields) => {
-                fields.table.position(name).map(|position| (position, fields.at(position)))
-            }
+            HashView::Small(small) => small.get(name),
+            HashView::Large(Fields { table, deadlines }) => table.position(name).map(|position| Found {
+                position,
+                deadline: deadlines.of(position),
+                stored: table.pair(position).1,
+                is_encoded: false,
+            }),
         }
     }
 
@@ -149,14 +170,6 @@ impl<'a> HashView<'a> {
         match self {
             HashView::Small(small) => small.next_deadline(),
             HashView::Large(fields) => fields.deadlines.first().map(|(deadline, _)| deadline),
-        }
-    }
-
-    #[inline]
-    fn position(self, name: &[u8]) -> Option<usize> {
-        match self {
-            HashView::Small(small) => small.position(name),
-            HashView::Large(fields) => fields.table.position(name),
         }
     }
 
@@ -231,7 +244,7 @@ impl Hash {
 
     /// Removes a field, dead or alive, and tells whether it was there.
     pub(crate) fn remove(&mut self, name: &[u8]) -> bool {
-        let Some(position) = self.view().position(name) else { return false };
+        let Some(Found { position, .. }) = self.view().get_stored(name) else { return false };
         match self {
             Hash::Small(small) => small.remove_at(position),
             Hash::Large(fields) => fields.remove_at(position),
@@ -241,8 +254,8 @@ impl Hash {
 
     /// Removes a field if it is dead at `now`.
     pub(crate) fn take_dead(&mut self, name: &[u8], now: i64) -> Option<DeadField> {
-        let position = self.view().position(name)?;
-        self.take_if_dead((self.view().at(position).deadline?, position), now)
+        let Found { position, deadline, .. } = self.view().get_stored(name)?;
+        self.take_if_dead((deadline?, position), now)
     }
 
     /// Removes the field with the earliest deadline if it is dead at `now`.

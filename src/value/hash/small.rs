@@ -1,6 +1,6 @@
 //! A small hash: names and values alternating in a packed sequence, and a few deadlines beside it.
 
-use super::{DeadField, Field, NEVER};
+use super::{DeadField, Found, NEVER};
 use crate::value::element::{Element, Encoded};
 use crate::value::packed::{Items, Packed};
 use crate::value::table::Pair;
@@ -64,16 +64,10 @@ impl<'a> SmallView<'a> {
         self.deadlines.iter().copied().zip(0..).filter(|&(deadline, _)| deadline != NEVER)
     }
 
-    #[inline]
-    pub(super) fn position(self, name: &[u8]) -> Option<usize> {
-        self.items.find::<2>(&Encoded::new(name)).map(|(position, _)| position)
-    }
-
     #[inline(always)]
-    pub(super) fn find(self, name: &'a [u8]) -> Option<(usize, Field<'a>)> {
+    pub(super) fn get(self, name: &[u8]) -> Option<Found<'a>> {
         let (position, mut rest) = self.items.find::<2>(&Encoded::new(name))?;
-        let (name, value) = (Element::Borrowed(name), Element::decode(rest.next()?));
-        Some((position, Field { name, value, deadline: self.deadline(position) }))
+        Some(Found { position, deadline: self.deadline(position), stored: rest.next()?, is_encoded: true })
     }
 }
 
@@ -93,7 +87,7 @@ impl Small {
         if name.len().max(value.len()) > MAX_ITEM_BYTES {
             return None;
         }
-        let found = self.view().position(name);
+        let found = self.view().get(name).map(|found| found.position);
         let position = found.unwrap_or(self.view().len());
         if position == MAX_FIELDS || !self.set_deadline(position, deadline) {
             return None;

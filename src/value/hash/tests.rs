@@ -19,7 +19,12 @@ fn assert_shows_only_live_fields(hash: &Hash, model: &Model, now: i64) {
     assert_eq!(listed(live.iter()), expected);
     assert_eq!(listed(live.scan(0, usize::MAX).1), expected);
     assert_eq!(listed((0..live.len()).map(live.numbered())), expected);
-    assert_eq!(listed(model.keys().filter_map(|name| live.get(name))), expected);
+    for name in model.keys() {
+        assert_eq!(
+            live.get(name).map(|found| (found.value().to_vec(), found.deadline)).as_ref(),
+            expected.get(name)
+        );
+    }
     assert_eq!(hash.next_deadline(), model.values().filter_map(|&(_, deadline)| deadline).min());
 }
 
@@ -33,7 +38,7 @@ fn follows_the_model(variety: u64, longest: usize, percent_with_deadline: u8) ->
         match rng.u8(..10) {
             0 => assert_eq!(hash.remove(&name), model.remove(&name).is_some()),
             1 => {
-                if let Some((position, _)) = hash.view().find(&name) {
+                if let Some(Found { position, .. }) = hash.view().get_stored(&name) {
                     let value = random_element(&mut rng, 1000, longest);
                     hash.set_deadline(position, deadline);
                     hash.set_value(position, &name, &value);

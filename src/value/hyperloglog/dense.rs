@@ -75,13 +75,16 @@ pub(super) fn raise_all(body: &mut [u8], other: &[u8]) {
     );
 }
 
-/// The registers that are not zero, in order.
-pub(super) fn observations(body: &[u8]) -> impl Iterator<Item = Observation> {
+/// The registers that are higher in `body` than in `other`, in order.
+pub(super) fn above(body: &[u8], other: &[u8]) -> impl Iterator<Item = Observation> {
     const RUN_BYTES: usize = 24;
     const RUN_REGISTERS: usize = RUN_BYTES * 8 / BITS;
-    let runs = body.as_chunks::<RUN_BYTES>().0.iter().enumerate().filter(|(_, run)| **run != [0; RUN_BYTES]);
+    let runs = body.as_chunks::<RUN_BYTES>().0.iter().zip(other.as_chunks().0).enumerate();
+    let runs = runs.filter(|(_, (run, other))| run != other);
     let indexes = runs.flat_map(|(run, _)| run * RUN_REGISTERS..(run + 1) * RUN_REGISTERS);
-    indexes.map(|index| Observation { index, value: get(body, index) }).filter(|seen| seen.value > 0)
+    indexes
+        .map(|index| Observation { index, value: get(body, index) })
+        .filter(|seen| seen.value > get(other, seen.index))
 }
 
 pub(super) fn histogram(body: &[u8]) -> Histogram {

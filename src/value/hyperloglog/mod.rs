@@ -182,7 +182,10 @@ impl Union {
         if self.any_dense {
             self.write_dense(counter);
         } else {
-            dense::observations(&self.registers).try_for_each(|seen| record(counter, seen))?;
+            // Finding a register in a sparse counter is slow, so those that would not change are left out.
+            let mut own = Union::default();
+            own.absorb(counter)?;
+            dense::above(&self.registers, &own.registers).try_for_each(|seen| record(counter, seen))?;
         }
         counter[HEADER_BYTES - 1] |= STALE;
         Ok(())

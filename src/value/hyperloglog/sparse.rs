@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 
 use super::estimate::Histogram;
 use super::{Fault, HEADER_BYTES, Observation, REGISTERS, dense};
+use crate::raw::with_wide_vectors;
 
 /// The size, with the header, past which a counter becomes dense.
 const MAX_BYTES: usize = 3000;
@@ -18,8 +19,8 @@ const MAX_VALUE_RUN: usize = 4;
 const MAX_SHORT_ZERO_RUN: usize = 64;
 /// How many runs around a change are looked at for joining.
 const JOIN_STEPS: usize = 5;
-/// A search passes over this many bytes at a time.
-const BLOCK_BYTES: usize = 8;
+/// The bytes before a block that tell what its first bytes are.
+const LOOK_BEHIND: usize = 2;
 
 struct Run {
     value: u8,
@@ -61,65 +62,90 @@ pub(super) struct Found {
     previous_code_at: usize,
 }
 
-/// The whole codes at the start of eight bytes.
-struct Block {
-    registers: usize,
-    bytes: usize,
-    /// Of the last code.
-    last_bytes: usize,
+#[inline(always)]
+fn looks_long(byte: u8) -> bool {
+    byte & 0xc0 == 0x40
 }
 
-/// Works on all eight bytes at once, since a branch for each code could not be predicted.
-#[inline]
-fn first_block(block: &[u8; BLOCK_BYTES]) -> Block {
-    const EACH_BYTE: u64 = u64::MAX / 0xff;
-    const EACH_PAIR: u64 = u64::MAX / 0xffff;
-    const ODD_BYTES: u64 = EACH_PAIR << 8;
-    let sum = |bytes: u64| {
-        let pairs = (bytes & (EACH_PAIR * 0xff)) + (bytes >> 8 & (EACH_PAIR * 0xff));
-        (pairs.wrapping_mul(EACH_PAIR) >> 48) as usize
-    };
-    // Each of these has a one in the bytes that it names.
-    let codes = u64::from_le_bytes(*block);
-    let like_values = codes >> 7 & EACH_BYTE;
-    let like_long = codes >> 6 & EACH_BYTE & !like_values;
-    // In a run of bytes that look like the start of a long code, every other one is. The borrow of the
-    // subtraction carries along the run whether it began at an odd byte.
-    let long = ((like_long << 8 | ODD_BYTES).wrapping_sub(like_long) ^ ODD_BYTES) & like_long;
-    let seconds = long << 8;
-    let is_cut = long >> 56 != 0;
-    let whole = if is_cut { codes << 8 >> 8 } else { codes };
+/// The registers that the `N` bytes at `at` stand for, a vector at a time, since a branch for each code could
+/// not be predicted. Each byte of a long code counts its own share.
+///
+/// A byte that looks like the start of a long code is one, unless it follows another. Among three in a row
+/// that is not enough to tell, but only a hand-made counter has long runs of zeros side by side.
+#[inline(always)]
+fn block_registers<const N: usize>(body: &[u8], at: usize) -> Option<usize> {
+    let shifted = |back: usize| body.get(at.checked_sub(back)?..)?.first_chunk::<N>();
+    let (bytes, previous, earlier) = (shifted(0)?, shifted(1)?, shifted(LOOK_BEHIND)?);
+    let (mut lows, mut highs, mut unclear) = (0u16, 0u16, 0);
+    for index in 0..N {
+        let byte = bytes[index];
+        let [own, previous, earlier] =
+            [byte, previous[index], earlier[index]].map(|byte| u8::from(looks_long(byte)).wrapping_neg());
+        let (is_first, is_second) = (own & !previous, previous & !earlier);
+        let length_bits = is_second | 0x3f & !(u8::from(byte >= 0x80).wrapping_neg() & 0x3c);
+        lows = lows
+            .wrapping_add(u16::from(byte & length_bits & !is_first))
+            .wrapping_add(u16::from(!is_first & 1));
+        highs = highs.wrapping_add(u16::from(byte & 0x3f & is_first));
+        unclear |= own & previous & earlier;
+    }
+    (unclear == 0).then_some(usize::from(lows) + (usize::from(highs) << 8))
+}
 
-    let short = EACH_BYTE & !long & !seconds;
-    let lows = whole & ((short * 0x3f) ^ ((short & like_values) * 0x3c) | (seconds * 0xff));
-    let highs = whole & (long * 0x3f);
-    let bytes = BLOCK_BYTES - usize::from(is_cut);
-    Block {
-        registers: sum(lows) + (sum(highs) << 8) + ((short | seconds).wrapping_mul(EACH_BYTE) >> 56) as usize,
-        bytes,
-        last_bytes: 1 + (seconds >> (8 * (bytes - 1)) & 1) as usize,
+/// A place between two codes.
+#[derive(Default)]
+struct Cursor {
+    at: usize,
+    /// The registers before it.
+    registers: usize,
+    previous_code_at: usize,
+}
+
+impl Cursor {
+    /// Passes blocks of `N` bytes that end before the register `index`.
+    #[inline(always)]
+    fn pass_blocks<const N: usize>(&mut self, body: &[u8], index: usize) {
+        let start = self.at;
+        while let Some(len) = block_registers::<N>(body, self.at).filter(|len| self.registers + len <= index)
+        {
+            (self.at, self.registers) = (self.at + N, self.registers + len);
+        }
+        if self.at > start {
+            let starts_long = |at: usize| looks_long(body[at]) && !looks_long(body[at - 1]);
+            if starts_long(self.at - 1) {
+                self.at -= 1;
+                self.registers -= usize::from(body[self.at] & 0x3f) << 8;
+            }
+            self.previous_code_at = self.at - 1 - usize::from(starts_long(self.at - 2));
+        }
+    }
+
+    /// Passes a code, unless it has the register `index`.
+    #[inline(always)]
+    fn pass_code(&mut self, body: &[u8], index: usize) -> Result<Option<Found>, Fault> {
+        let Cursor { at, registers: first, previous_code_at } = *self;
+        let Run { value, len, bytes } = first_run(&body[at..]).ok_or(Fault::Corrupt)?;
+        *self = Cursor { at: at + bytes, registers: first + len, previous_code_at: at };
+        let (registers, code) = (first..first + len, at..at + bytes);
+        Ok((index < registers.end).then_some(Found { value, registers, code, previous_code_at }))
     }
 }
 
 pub(super) fn find(body: &[u8], index: usize) -> Result<Found, Fault> {
-    let (mut previous_code_at, mut at, mut first) = (0, 0, 0);
-    while let Some(block) =
-        body[at..].first_chunk().map(first_block).filter(|block| first + block.registers <= index)
-    {
-        (at, first) = (at + block.bytes, first + block.registers);
-        previous_code_at = at - block.last_bytes;
-    }
+    let (mut cursor, mut has_skipped) = (Cursor::default(), false);
     loop {
-        let Run { value, len, bytes } = first_run(&body[at..]).ok_or(Fault::Corrupt)?;
-        if index < first + len {
-            return Ok(Found {
-                value,
-                registers: first..first + len,
-                code: at..at + bytes,
-                previous_code_at,
-            });
+        if let Some(found) = cursor.pass_code(body, index)? {
+            return Ok(found);
         }
-        (previous_code_at, at, first) = (at, at + bytes, first + len);
+        if cursor.at >= LOOK_BEHIND && !std::mem::replace(&mut has_skipped, true) {
+            with_wide_vectors(
+                #[inline(always)]
+                || {
+                    cursor.pass_blocks::<128>(body, index);
+                    cursor.pass_blocks::<16>(body, index);
+                },
+            );
+        }
     }
 }
 

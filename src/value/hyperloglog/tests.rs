@@ -55,6 +55,27 @@ fn both_forms_hold_the_highest_value_seen_by_each_register() {
 }
 
 #[test]
+fn a_register_is_found_among_any_codes() {
+    let mut rng = seeded();
+    for _ in 0..100 {
+        let (mut body, mut runs, mut first, odds_of_long) = (Vec::new(), Vec::new(), 0, rng.u8(2..40));
+        while first < REGISTERS {
+            let (value, len) = match rng.u8(..odds_of_long) {
+                0 => (0, rng.usize(65..400)),
+                _ if rng.bool() => (0, rng.usize(1..=64)),
+                _ => (rng.u8(1..=32), rng.usize(1..=4)),
+            };
+            sparse::write_run(value, len, |code| body.push(code));
+            runs.push((value, first + rng.usize(..len)));
+            first += len;
+        }
+        for (value, index) in (0..30).map(|_| runs[rng.usize(..runs.len())]) {
+            assert_eq!(sparse::find(&body, index).map(|found| found.value), Ok(value));
+        }
+    }
+}
+
+#[test]
 fn estimates_are_close() {
     for count in [0, 1, 100, 50_000] {
         let estimate = union_of(&[&counter_of(0..count)]).unwrap().estimate();

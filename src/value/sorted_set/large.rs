@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::Scored;
 use crate::value::End;
 use crate::value::rank_tree::{self, Item, RankTree};
-use crate::value::table::Table;
+use crate::value::table::{Probe, Table};
 
 /// The table is compacted to stay within this many positions for each member.
 const MAX_POSITIONS_PER_MEMBER: usize = 3;
@@ -124,6 +124,18 @@ impl Large {
     /// Starts loading the top of the order, or one end of that.
     pub(in crate::value) fn prefetch_root(&self, end: Option<End>) {
         self.order.prefetch_root(end);
+    }
+
+    /// Starts loading the part of the order where a score belongs.
+    pub(in crate::value) fn prefetch_score(&self, score: f64) -> &[Item<f64>] {
+        self.order.prefetch_leaf(|item| { item.score } < score)
+    }
+
+    /// The same for the score of the member that a probe has been followed to.
+    pub(in crate::value) fn prefetch_place_of(&self, probe: Probe) {
+        if let Some(index) = probe.position() {
+            self.prefetch_score(score_at(&self.table, index));
+        }
     }
 
     /// Starts loading the part of the order that has the member with `depth` others between it and an end.

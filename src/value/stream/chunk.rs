@@ -11,7 +11,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::StreamId;
-use crate::raw::{prefetch_address, same_bytes};
+use crate::raw::{prefetch_address, prefetch_bytes, same_bytes};
 
 /// Redis's default node limits, so that an approximate trim leaves about as much as it does there.
 const MAX_ENTRIES: usize = 100;
@@ -80,6 +80,13 @@ impl Chunk {
         [start, start + used, start + used + 63, start + offsets - 1].into_iter().for_each(prefetch_address);
     }
 
+    /// Starts loading the first entries, and the offsets.
+    pub(super) fn prefetch_start(&self) {
+        let Buffer { count, used, ref bytes, .. } = self.buffer;
+        prefetch_bytes(&bytes[..used.min(512)]);
+        prefetch_bytes(&bytes[bytes.len() - count * OFFSET_BYTES..]);
+    }
+
     /// Gives back spare room, if there is enough to be worth a copy.
     pub(super) fn seal(&mut self) {
         if self.buffer.filled() < self.capacity() / 8 * 7 {
@@ -103,7 +110,11 @@ impl Chunk {
 
     /// The live entries from `start` to `end` inclusive.
     pub(super) fn range(&self, start: StreamId, end: StreamId) -> Entries<'_> {
-        let slots = self.buffer.count_while(|id| id < start)..self.buffer.count_while(|id| id <= end);
+        let before = self.buffer.count_while(|id| id < start);
+        let slots = match end {
+            StreamId::MAX => before..self.buffer.count,
+            _ => before..self.buffer.count_while(|id| id <= end),
+        };
         Entries { buffer: &self.buffer, left: self.live & mask(slots) }
     }
 

@@ -4,9 +4,10 @@
 //! that has since been removed from the log.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
+use super::name::Name;
 use super::{Log, StreamId, count_one_more};
+use crate::raw::{prefetch, prefetch_whole};
 
 /// What one pending id costs in the two trees, whose nodes are little over half full when ids ascend.
 const PENDING_BYTES: usize = (size_of::<(StreamId, Pending)>() + size_of::<StreamId>()) * 7 / 4;
@@ -19,14 +20,14 @@ pub(crate) struct Group {
     /// How many entries were ever added up to `last_delivered`, if that is known.
     pub(crate) entries_read: Option<u64>,
     pending: BTreeMap<StreamId, Pending>,
-    consumers: BTreeMap<Arc<[u8]>, Consumer>,
+    consumers: BTreeMap<Name, Consumer>,
     names_bytes: usize,
 }
 
 /// An entry that was delivered and is not yet acknowledged.
 #[derive(Clone)]
 pub(crate) struct Pending {
-    pub(crate) owner: Arc<[u8]>,
+    pub(crate) owner: Name,
     pub(crate) delivery: Delivery,
 }
 
@@ -51,7 +52,7 @@ impl Delivery {
 /// A member of a group.
 #[derive(Clone)]
 pub(crate) struct Consumer {
-    name: Arc<[u8]>,
+    name: Name,
     /// When it last asked for entries.
     pub(crate) seen_at: u64,
     /// When it last got any.
@@ -84,6 +85,26 @@ impl Group {
         &self.pending
     }
 
+    /// Starts loading the oldest pending entry and the first consumer.
+    pub(super) fn prefetch_lists(&self) {
+        self.pending.keys().next().into_iter().for_each(prefetch);
+        self.pending.values().next().into_iter().for_each(|pending| _ = prefetch_whole(pending));
+        self.consumers.iter().next().into_iter().for_each(|(name, consumer)| {
+            prefetch(name);
+            prefetch_whole(consumer);
+        });
+    }
+
+    /// Follows [`Group::prefetch_lists`].
+    pub(super) fn prefetch_owed(&self) {
+        self.consumers
+            .values()
+            .next()
+            .and_then(|consumer| consumer.pending.first())
+            .into_iter()
+            .for_each(prefetch);
+    }
+
     /// The consumers in the order of their names.
     pub(crate) fn consumers(&self) -> impl ExactSizeIterator<Item = &Consumer> + Clone {
         self.consumers.values()
@@ -103,7 +124,7 @@ impl Group {
             return false;
         }
         self.names_bytes += name.len();
-        let name = Arc::<[u8]>::from(name);
+        let name = Name::from(name);
         self.consumers.insert(name.clone(), Consumer { name, seen_at, active_at, pending: BTreeSet::new() });
         true
     }
@@ -137,7 +158,7 @@ impl Group {
     }
 
     fn release(&mut self, id: StreamId, pending: &Pending) {
-        if let Some(owner) = self.consumers.get_mut(&pending.owner) {
+        if let Some(owner) = self.consumers.get_mut(&*pending.owner) {
             owner.pending.remove(&id);
         }
     }

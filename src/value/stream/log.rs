@@ -95,6 +95,11 @@ impl Log {
         self.chunks.last().inspect(|last| last.prefetch_end());
     }
 
+    /// Starts loading what a search of the newest entries reads.
+    pub(crate) fn prefetch_newest(&self) {
+        self.chunks.last().inspect(|last| last.prefetch_start());
+    }
+
     pub(crate) fn first(&self) -> Option<Entry<'_>> {
         self.chunks.first()?.entries().next()
     }

@@ -8,28 +8,33 @@ mod chunks;
 mod group;
 mod id;
 mod log;
+mod name;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
 
 use super::Collection;
+use crate::raw::{prefetch, prefetch_whole};
 pub(crate) use chunk::Entry as StreamEntry;
 pub(crate) use group::{Consumer, Delivery, Group};
 pub use id::StreamId;
 pub(crate) use log::{Log, Threshold};
+use name::Name;
 
 /// An append-only log with consumer groups.
 #[derive(Clone, Default)]
 #[repr(C)]
 pub(crate) struct Stream {
     pub(crate) log: Log,
-    groups: BTreeMap<Box<[u8]>, Group>,
+    groups: BTreeMap<Name, Group>,
     /// The sum of [`group_bytes`] over `groups`.
     groups_bytes: usize,
 }
 
 impl Stream {
+    pub(super) const GROUP_ROUNDS: usize = 3;
+
     /// The groups in the order of their names.
     pub(crate) fn groups(&self) -> impl ExactSizeIterator<Item = (&[u8], &Group)> {
         self.groups.iter().map(|(name, group)| (&**name, group))
@@ -37,6 +42,20 @@ impl Stream {
 
     pub(crate) fn group(&self, name: &[u8]) -> Option<&Group> {
         self.groups.get(name)
+    }
+
+    /// Takes one of [`Stream::GROUP_ROUNDS`] steps of loading what a consumer's command reads. Which group it
+    /// names is not known, and most streams have one.
+    pub(super) fn prefetch_group(&self, round: usize) {
+        let Some((name, group)) = self.groups.first_key_value() else { return };
+        match round {
+            0 => {
+                prefetch(name);
+                prefetch_whole(group);
+            }
+            1 => group.prefetch_lists(),
+            _ => group.prefetch_owed(),
+        }
     }
 
     /// Adds a group unless the name is taken.
@@ -85,7 +104,7 @@ fn count_one_more(count: u64) -> u64 {
 }
 
 fn group_bytes(name: &[u8], group: &Group) -> usize {
-    size_of::<(Box<[u8]>, Group)>() + name.len() + group.heap_bytes()
+    size_of::<(Name, Group)>() + name.len() + group.heap_bytes()
 }
 
 impl Collection for Stream {

@@ -120,22 +120,23 @@ fn pending_lists_agree_with_a_map() {
     assert!(!stream.add_group(b"g", Group::default()));
     let mut model = BTreeMap::new();
     for at in 0..3000 {
-        let (id, name) = (StreamId::new(rng.u64(..40), 1), [rng.u8(..4)]);
+        let (id, name) = (StreamId::new(rng.u64(..40), 1), [rng.u8(..4); 30]);
+        let name = &name[..1 + 9 * usize::from(name[0])];
         stream.update_group(b"g", |group, _| match rng.u8(..20) {
             0 => {
                 let before = model.len();
-                model.retain(|_, (owner, _)| *owner != name);
-                assert_eq!(group.remove_consumer(&name).unwrap_or(0), before - model.len());
+                model.retain(|_, (owner, _)| owner != name);
+                assert_eq!(group.remove_consumer(name).unwrap_or(0), before - model.len());
             }
             1..8 => assert_eq!(group.acknowledge(id), model.remove(&id).is_some()),
             _ => {
-                group.add_consumer(&name, at, None);
-                group.assign(id, &name, Delivery { at, count: 1 });
-                model.insert(id, (name, at));
+                group.add_consumer(name, at, None);
+                group.assign(id, name, Delivery { at, count: 1 });
+                model.insert(id, (name.to_vec(), at));
             }
         });
         let group = stream.group(b"g").unwrap();
-        let pending = group.pending().iter().map(|(&id, held)| (id, ([held.owner[0]], held.delivery.at)));
+        let pending = group.pending().iter().map(|(&id, held)| (id, (held.owner.to_vec(), held.delivery.at)));
         assert!(pending.eq(model.clone()));
         for consumer in group.consumers() {
             let owed = model.iter().filter(|(_, (owner, _))| owner == consumer.name());

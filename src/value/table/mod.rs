@@ -87,15 +87,20 @@ impl Table {
 
     pub(super) fn search(&self, key: &[u8]) -> Result<usize, Vacancy> {
         let hash = hash_of(key);
+        self.find(hash, |position| same_bytes(self.pair(position).0, key)).ok_or(Vacancy { hash })
+    }
+
+    #[inline(always)]
+    fn find(&self, hash: u32, is_wanted: impl Fn(usize) -> bool) -> Option<usize> {
         let mut position = if self.positions == 0 { END_OF_CHAIN } else { self.heads[self.bucket(hash)] };
         while position != END_OF_CHAIN {
             let link = self.records.link(position as usize);
-            if link.hash == hash && same_bytes(self.pair(position as usize).0, key) {
-                return Ok(position as usize);
+            if link.hash == hash && is_wanted(position as usize) {
+                return Some(position as usize);
             }
             position = link.next;
         }
-        Err(Vacancy { hash })
+        None
     }
 
     /// Sets a key's value, and gives its position and whether it is new.

@@ -51,6 +51,11 @@ impl Table {
 }
 
 impl Probe<'_> {
+    /// Where its key probably is.
+    pub(crate) fn position(self) -> Option<usize> {
+        self.table.find(self.hash, |_| true)
+    }
+
     /// Fetches each chain as far as its key.
     pub(crate) fn follow_all(probes: &mut [Probe]) {
         let mut probes = Probe::step_all(probes, |Probe { table, hash, .. }| table.heads[table.bucket(hash)]);
