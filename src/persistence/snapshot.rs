@@ -9,7 +9,7 @@ use std::thread;
 use parking_lot::Mutex;
 
 use super::Bookmark;
-use crate::keyspace::{Capture, DbIndex, Engine, Fresh, Item, Items, Route, Txn, UnixMs, ValueRef};
+use crate::keyspace::{Capture, DbIndex, Engine, Fresh, Item, Items, Route, Txn, UnixMs};
 use crate::rdb::{Batch, Damage, Fault, Notes, RdbFormat, Reader, Writer};
 use crate::value::{Hash, Kind};
 
@@ -43,8 +43,8 @@ impl Judge {
 #[inline]
 fn is_left_out(item: &Item, now: UnixMs) -> bool {
     item.deadline.has_passed(now)
-        || matches!(item.value, ValueRef::Owned(value) if value.kind() == Kind::Hash
-            && value.collection::<Hash>().is_ok_and(|hash| hash.live(now).is_empty()))
+        || item.value.kind() == Kind::Hash
+            && item.value.collection::<Hash>().is_ok_and(|hash| hash.live(now).is_empty())
 }
 
 /// How far some work has come, for other threads to show.
@@ -227,6 +227,7 @@ impl<R: Read> Loader<'_, '_, R> {
         let before = reader.offset();
         let batch = reader.next_batch();
         self.progress.advance(reader.offset() - before);
+        std::mem::take(&mut reader.sizes).into_iter().for_each(|(db, keys)| self.tables.expect(db, keys));
         batch.map_err(|damage| *state = Err(damage)).ok()?
     }
 

@@ -8,6 +8,7 @@ const TERMINATOR: u8 = 0xff;
 /// A 16-bit count of this value means that there were too many items to count.
 const UNCOUNTED: u16 = u16::MAX;
 const LISTPACK_HEADER_BYTES: usize = 6;
+const WRONG_COUNT: Fault = Fault::Corrupt("a packed collection with the wrong count");
 
 #[derive(Clone, Copy)]
 pub(super) enum Compact {
@@ -24,6 +25,7 @@ pub(super) enum Item<'a> {
 }
 
 /// A reader of the items in one compact string.
+#[derive(Clone)]
 pub(super) struct Items<'a> {
     layout: Compact,
     /// The items, without header or terminator.
@@ -65,16 +67,45 @@ impl<'a> Items<'a> {
     }
 
     /// Whether any item is left. At the end, checks the count that the header gave.
+    #[inline]
     pub(super) fn has_more(&self) -> Result<bool, Fault> {
         if self.rest.0.is_empty() && self.promised.is_some_and(|count| count != self.read) {
-            return Err(Fault::Corrupt("a packed collection with the wrong count"));
+            return Err(WRONG_COUNT);
         }
         Ok(!self.rest.0.is_empty())
     }
 
+    /// Before any is read: how many items there should be, which is no more than their bytes.
+    pub(super) fn count(&self) -> Result<usize, Fault> {
+        if let Some(count) = self.promised {
+            return if count <= self.rest.0.len() { Ok(count) } else { Err(WRONG_COUNT) };
+        }
+        let mut items = self.clone();
+        while items.has_more()? {
+            items.item()?;
+        }
+        Ok(items.read)
+    }
+
+    /// Checks that all have been read.
+    pub(super) fn end(&self) -> Result<(), Fault> {
+        if self.has_more()? { Err(WRONG_COUNT) } else { Ok(()) }
+    }
+
+    #[inline(always)]
     pub(super) fn item(&mut self) -> Result<Item<'a>, Fault> {
+        if let Compact::Listpack = self.layout
+            && let Some(item) = short_listpack_item(&mut self.rest.0)
+        {
+            self.read += 1;
+            return Ok(item);
+        }
+        self.any_item()
+    }
+
+    fn any_item(&mut self) -> Result<Item<'a>, Fault> {
         let item = match self.layout {
-            Compact::Listpack => listpack_item(&mut self.rest),
+            Compact::Listpack => long_listpack_item(&mut self.rest),
             Compact::Ziplist => ziplist_item(&mut self.rest),
             Compact::Intset => self.rest.signed(self.intset_width).map(Item::Integer),
             Compact::Zipmap => zipmap_item(&mut self.rest, self.read % 2 == 1),
@@ -83,6 +114,7 @@ impl<'a> Items<'a> {
         item.map_err(|_| Fault::Corrupt("a packed collection with a malformed or missing item"))
     }
 
+    #[inline(always)]
     pub(super) fn text(&mut self) -> Result<Text<'a>, Fault> {
         Ok(match self.item()? {
             Item::Bytes(bytes) => Text::Plain(bytes),
@@ -90,6 +122,7 @@ impl<'a> Items<'a> {
         })
     }
 
+    #[inline(always)]
     pub(super) fn integer(&mut self) -> Result<i64, Fault> {
         match self.item()? {
             Item::Integer(number) => Ok(number),
@@ -98,12 +131,27 @@ impl<'a> Items<'a> {
     }
 }
 
-fn listpack_item<'a>(rest: &mut Cursor<'a>) -> Result<Item<'a>, Fault> {
+/// The commonest items, whose size is repeated in one byte. Any other is left unread.
+#[inline(always)]
+fn short_listpack_item<'a>(rest: &mut &'a [u8]) -> Option<Item<'a>> {
+    let (item, size) = match **rest {
+        [first @ 0x00..=0x7f, ..] => (Item::Integer(first.into()), 1),
+        [first @ 0x80..=0xbf, ..] => {
+            let size = 1 + usize::from(first & 0x3f);
+            (Item::Bytes(rest.get(1..size)?), size)
+        }
+        [first @ 0xc0..=0xdf, low, ..] => {
+            (Item::Integer((i16::from_be_bytes([first, low]) << 3 >> 3).into()), 2)
+        }
+        _ => return None,
+    };
+    *rest = rest.get(size + 1..)?;
+    Some(item)
+}
+
+fn long_listpack_item<'a>(rest: &mut Cursor<'a>) -> Result<Item<'a>, Fault> {
     let before = rest.0.len();
     let item = match rest.byte()? {
-        first @ 0x00..=0x7f => Item::Integer(first.into()),
-        first @ 0x80..=0xbf => Item::Bytes(rest.borrow(usize::from(first & 0x3f))?),
-        first @ 0xc0..=0xdf => Item::Integer((i16::from_be_bytes([first, rest.byte()?]) << 3 >> 3).into()),
         first @ 0xe0..=0xef => {
             let len = u16::from_be_bytes([first & 0x0f, rest.byte()?]);
             Item::Bytes(rest.borrow(len.into())?)
@@ -124,6 +172,7 @@ fn listpack_item<'a>(rest: &mut Cursor<'a>) -> Result<Item<'a>, Fault> {
 }
 
 /// How many 7-bit groups an item's size takes when it is repeated after the item.
+#[inline]
 fn back_link_width(size: usize) -> usize {
     (size.max(1).ilog2() / 7 + 1) as usize
 }
@@ -166,14 +215,21 @@ pub(super) struct Listpack {
 }
 
 impl Listpack {
-    pub(super) fn new() -> Self {
-        Listpack { bytes: vec![0; LISTPACK_HEADER_BYTES], count: 0 }
+    /// In a buffer that is used again.
+    pub(super) fn new(mut bytes: Vec<u8>) -> Self {
+        bytes.clear();
+        bytes.resize(LISTPACK_HEADER_BYTES, 0);
+        Listpack { bytes, count: 0 }
     }
 
+    #[inline(always)]
     pub(super) fn push_integer(&mut self, number: i64) {
         let start = self.bytes.len();
         match number {
-            0..=127 => self.bytes.push(number as u8),
+            0..=127 => {
+                self.count += 1;
+                return self.bytes.extend_from_slice(&[number as u8, 1]);
+            }
             -4096..=4095 => self.bytes.extend((number as u16 & 0x1fff | 0xc000).to_be_bytes()),
             _ => {
                 let fits = |&(_, width): &(u8, usize)| matches!(number >> (8 * width - 1), 0 | -1);
@@ -186,6 +242,7 @@ impl Listpack {
         self.end_item(start);
     }
 
+    #[inline]
     pub(super) fn push_bytes(&mut self, bytes: &[u8]) {
         let start = self.bytes.len();
         match bytes.len() {
@@ -200,13 +257,12 @@ impl Listpack {
         self.end_item(start);
     }
 
+    #[inline(always)]
     fn end_item(&mut self, start: usize) {
         let size = self.bytes.len() - start;
-        let width = back_link_width(size);
-        for group in (0..width).rev() {
-            let continues = if group + 1 == width { 0 } else { 0x80 };
-            self.bytes.push((size >> (7 * group)) as u8 & 0x7f | continues);
-        }
+        let last = back_link_width(size) - 1;
+        self.bytes.push((size >> (7 * last)) as u8);
+        (0..last).rev().for_each(|group| self.bytes.push((size >> (7 * group)) as u8 | 0x80));
         self.count += 1;
     }
 

@@ -1,15 +1,16 @@
 //! Building values from their stored forms.
 
-use super::compact::{Compact, Items};
+use super::compact::{Compact, Item, Items};
 use super::layout::{Layout, Members, SCORE_INFINITY, SCORE_MINUS_INFINITY, SCORE_NAN, repeat};
 use super::source::{Cursor, Source, Text};
 use super::{Fault, stream};
 use crate::keyspace::{OwnedValue, ValueRef};
 use crate::text::parse_f64_saturating;
-use crate::value::{Collection, End, Hash, List, MAX_MEMBERS, Set, SortedSet};
+use crate::value::{Bulk, Collection, Hash, Kind, ListBuilder, MAX_MEMBERS, Set, SortedSet};
 
 const NODE_PLAIN: u64 = 1;
 const NODE_PACKED: u64 = 2;
+const DUPLICATE: Fault = Fault::Corrupt("a collection with the same member twice");
 
 pub(crate) enum Decoded<'a> {
     String(Text<'a>),
@@ -22,7 +23,7 @@ impl Decoded<'_> {
     #[inline]
     pub(crate) fn value(&self) -> Option<ValueRef<'_>> {
         match self {
-            Decoded::String(text) => Some(ValueRef::String(text)),
+            Decoded::String(text) => Some(ValueRef::Bytes(Kind::String, text)),
             Decoded::Collection(value) => Some(ValueRef::Owned(value)),
             Decoded::Empty => None,
         }
@@ -50,96 +51,101 @@ pub(super) fn decode<'a>(
             list(|list| repeat(source, |source| push_all(list, Members::Compact(Compact::Ziplist), source)))
         }
         Layout::ListOfListpacks => list(|list| repeat(source, |source| push_node(list, source))),
-        Layout::Set(members) => set(members, source).map(Decoded::of),
-        Layout::SortedSet { binary_scores } => sorted_set(binary_scores, source).map(Decoded::of),
-        Layout::CompactSortedSet(compact) => compact_sorted_set(compact, source).map(Decoded::of),
-        Layout::Hash(members) => hash(members, source, annex.map(Cursor)).map(Decoded::of),
-        Layout::ValkeyTimedHash => valkey_timed_hash(source).map(Decoded::of),
-        Layout::RedisTimedHash { earliest_first } => {
-            redis_timed_hash(earliest_first, source).map(Decoded::of)
-        }
-        Layout::RedisTimedListpack { earliest_first } => {
-            redis_timed_listpack(earliest_first, source).map(Decoded::of)
-        }
+        Layout::Set(members) => set(members, source),
+        Layout::SortedSet { binary_scores } => sorted_set(binary_scores, source),
+        Layout::CompactSortedSet(compact) => compact_sorted_set(compact, source),
+        Layout::Hash(members) => hash(members, source, annex.map(Cursor)),
+        Layout::ValkeyTimedHash => valkey_timed_hash(source),
+        Layout::RedisTimedHash { earliest_first } => redis_timed_hash(earliest_first, source),
+        Layout::RedisTimedListpack { earliest_first } => redis_timed_listpack(earliest_first, source),
         Layout::Stream { revision } => stream::decode(source, revision, annex).map(Decoded::of),
     }
 }
 
-/// Reads one compact string, calling `group` for as long as it has items.
-fn each_group(
-    compact: Compact,
-    source: &mut Cursor,
-    mut group: impl FnMut(&mut Items) -> Result<(), Fault>,
-) -> Result<(), Fault> {
+fn list<'a>(fill: impl FnOnce(&mut ListBuilder) -> Result<(), Fault>) -> Result<Decoded<'a>, Fault> {
+    let mut list = ListBuilder::default();
+    fill(&mut list).map(|()| Decoded::of(list.finish()))
+}
+
+fn push_all(list: &mut ListBuilder, members: Members, source: &mut Cursor) -> Result<(), Fault> {
+    let Members::Compact(compact) = members else {
+        return repeat(source, |source| source.string().map(|element| list.push(&element)));
+    };
     let bytes = source.string()?;
     let mut items = Items::new(compact, &bytes)?;
     while items.has_more()? {
-        group(&mut items)?;
+        list.push(&items.text()?);
     }
     Ok(())
 }
 
-fn each_member(
-    members: Members,
-    source: &mut Cursor,
-    mut add: impl FnMut(&[u8]) -> Result<(), Fault>,
-) -> Result<(), Fault> {
-    match members {
-        Members::Counted => repeat(source, |source| add(&source.string()?)),
-        Members::Compact(compact) => each_group(compact, source, |items| add(&items.text()?)),
-    }
-}
-
-fn list<'a>(fill: impl FnOnce(&mut List) -> Result<(), Fault>) -> Result<Decoded<'a>, Fault> {
-    let mut list = List::default();
-    fill(&mut list).map(|()| Decoded::of(list))
-}
-
-fn push_all(list: &mut List, members: Members, source: &mut Cursor) -> Result<(), Fault> {
-    each_member(members, source, |element| {
-        list.push(End::Back, element);
-        Ok(())
-    })
-}
-
-fn push_node(list: &mut List, source: &mut Cursor) -> Result<(), Fault> {
+fn push_node(list: &mut ListBuilder, source: &mut Cursor) -> Result<(), Fault> {
     match source.length()? {
-        NODE_PLAIN => source.string().map(|element| list.push(End::Back, &element)),
+        NODE_PLAIN => source.string().map(|element| list.push(&element)),
         NODE_PACKED => push_all(list, Members::Compact(Compact::Listpack), source),
         _ => Err(Fault::Corrupt("a list node of an unknown kind")),
     }
 }
 
-/// Checks a collection after an insertion.
-fn added(is_new: bool, len: usize) -> Result<(), Fault> {
-    match (is_new, len <= MAX_MEMBERS) {
-        (false, _) => Err(Fault::Corrupt("a collection with the same member twice")),
-        (_, false) => Err(Fault::Corrupt("a set, sorted set or hash with more members than one may have")),
-        _ => Ok(()),
+type Member<'a, C> = Result<(Text<'a>, <C as Bulk>::Rest<Text<'a>>), Fault>;
+
+/// `count` must be no more than the bytes that hold the members.
+#[inline(always)]
+fn build<'a, C: Bulk>(
+    count: usize,
+    mut member: impl FnMut() -> Member<'a, C>,
+) -> Result<Decoded<'static>, Fault> {
+    if count > MAX_MEMBERS {
+        return Err(Fault::Corrupt("a set, sorted set or hash with more members than one may have"));
+    }
+    let mut fault = None;
+    let built =
+        C::of_members(count, (0..count).map_while(|_| member().map_err(|found| fault = Some(found)).ok()));
+    fault.map_or_else(|| built.map(Decoded::of).ok_or(DUPLICATE), Err)
+}
+
+/// Reads a count and then that many members.
+#[inline(always)]
+fn counted<'a, C: Bulk>(
+    source: &mut Cursor<'a>,
+    mut member: impl FnMut(&mut Cursor<'a>) -> Member<'a, C>,
+) -> Result<Decoded<'static>, Fault> {
+    let count = usize::try_from(source.length()?).ok().filter(|&count| count <= source.0.len());
+    build::<C>(count.ok_or(Fault::Truncated)?, || member(source))
+}
+
+/// Reads one compact string, in which each member takes `width` items.
+#[inline(always)]
+fn packed<C: Bulk>(
+    (compact, width): (Compact, usize),
+    source: &mut Cursor,
+    mut member: impl for<'a> FnMut(&mut Items<'a>) -> Member<'a, C>,
+) -> Result<Decoded<'static>, Fault> {
+    let bytes = source.string()?;
+    let mut items = Items::new(compact, &bytes)?;
+    let built = build::<C>(items.count()?.div_ceil(width), || member(&mut items))?;
+    items.end().map(|()| built)
+}
+
+fn set(members: Members, source: &mut Cursor) -> Result<Decoded<'static>, Fault> {
+    match members {
+        Members::Counted => counted::<Set>(source, |source| Ok((source.string()?, ()))),
+        Members::Compact(compact) => packed::<Set>((compact, 1), source, |items| Ok((items.text()?, ()))),
     }
 }
 
-fn set(members: Members, source: &mut Cursor) -> Result<Set, Fault> {
-    let mut set = Set::default();
-    each_member(members, source, |member| added(set.insert(member), set.len()))?;
-    Ok(set)
+#[inline]
+fn score(score: Option<f64>) -> Result<f64, Fault> {
+    score.filter(|score| !score.is_nan()).ok_or(Fault::Corrupt("a score that is not a number"))
 }
 
-fn add_scored(set: &mut SortedSet, member: &[u8], score: Option<f64>) -> Result<(), Fault> {
-    let score =
-        score.filter(|score| !score.is_nan()).ok_or(Fault::Corrupt("a score that is not a number"))?;
-    added(set.insert(member, score).is_none(), set.len())
-}
-
-fn sorted_set(binary_scores: bool, source: &mut Cursor) -> Result<SortedSet, Fault> {
-    let mut set = SortedSet::default();
-    repeat(source, |source| {
+fn sorted_set(binary_scores: bool, source: &mut Cursor) -> Result<Decoded<'static>, Fault> {
+    counted::<SortedSet>(source, |source| {
         let member = source.string()?;
-        let score =
+        let stored =
             if binary_scores { Some(f64::from_le_bytes(source.array()?)) } else { text_score(source)? };
-        add_scored(&mut set, &member, score)
-    })?;
-    Ok(set)
+        Ok((member, score(stored)?))
+    })
 }
 
 fn text_score(source: &mut Cursor) -> Result<Option<f64>, Fault> {
@@ -151,19 +157,23 @@ fn text_score(source: &mut Cursor) -> Result<Option<f64>, Fault> {
     })
 }
 
-fn compact_sorted_set(compact: Compact, source: &mut Cursor) -> Result<SortedSet, Fault> {
-    let mut set = SortedSet::default();
-    each_group(compact, source, |items| {
-        add_scored(&mut set, &items.text()?, parse_f64_saturating(&items.text()?))
-    })?;
-    Ok(set)
+fn compact_sorted_set(compact: Compact, source: &mut Cursor) -> Result<Decoded<'static>, Fault> {
+    packed::<SortedSet>((compact, 2), source, |items| {
+        let member = items.text()?;
+        let stored = match items.item()? {
+            Item::Bytes(text) => parse_f64_saturating(text),
+            Item::Integer(number) => Some(number as f64),
+        };
+        Ok((member, score(stored)?))
+    })
 }
 
-fn add_field(hash: &mut Hash, name: &[u8], value: &[u8], deadline: Option<i64>) -> Result<(), Fault> {
+#[inline(always)]
+fn field<'a>(name: Text<'a>, value: Text<'a>, deadline: Option<i64>) -> Member<'a, Hash> {
     if deadline.is_some_and(|deadline| deadline < 0) {
         return Err(Fault::Corrupt("a field with an impossible deadline"));
     }
-    added(hash.insert(name, value, deadline), hash.stored_len())
+    Ok((name, (value, deadline)))
 }
 
 /// Redis's coding of a deadline, which the annex shares: zero for none, or else one more than the time since
@@ -172,48 +182,37 @@ fn relative_deadline(source: &mut Cursor, base: i64) -> Result<Option<i64>, Faul
     Ok(source.length()?.checked_sub(1).map(|offset| base.saturating_add_unsigned(offset)))
 }
 
-fn hash(members: Members, source: &mut Cursor, mut annex: Option<Cursor>) -> Result<Hash, Fault> {
-    let mut hash = Hash::default();
-    let mut add = |name: &[u8], value: &[u8]| {
-        let deadline = annex.as_mut().map_or(Ok(None), |annex| relative_deadline(annex, 0))?;
-        add_field(&mut hash, name, value, deadline)
-    };
+fn hash(members: Members, source: &mut Cursor, mut annex: Option<Cursor>) -> Result<Decoded<'static>, Fault> {
+    let mut deadline = || annex.as_mut().map_or(Ok(None), |annex| relative_deadline(annex, 0));
     match members {
-        Members::Counted => repeat(source, |source| add(&source.string()?, &source.string()?)),
-        Members::Compact(compact) => each_group(compact, source, |items| add(&items.text()?, &items.text()?)),
-    }?;
-    Ok(hash)
+        Members::Counted => {
+            counted::<Hash>(source, |source| field(source.string()?, source.string()?, deadline()?))
+        }
+        Members::Compact(compact) => {
+            packed::<Hash>((compact, 2), source, |items| field(items.text()?, items.text()?, deadline()?))
+        }
+    }
 }
 
-fn valkey_timed_hash(source: &mut Cursor) -> Result<Hash, Fault> {
-    let mut hash = Hash::default();
-    repeat(source, |source| {
-        add_field(
-            &mut hash,
-            &source.string()?,
-            &source.string()?,
-            Some(source.time()?).filter(|&time| time != -1),
-        )
-    })?;
-    Ok(hash)
+fn valkey_timed_hash(source: &mut Cursor) -> Result<Decoded<'static>, Fault> {
+    counted::<Hash>(source, |source| {
+        field(source.string()?, source.string()?, Some(source.time()?).filter(|&time| time != -1))
+    })
 }
 
-fn redis_timed_hash(earliest_first: bool, source: &mut Cursor) -> Result<Hash, Fault> {
-    let (mut hash, base) = (Hash::default(), if earliest_first { source.time()? } else { 1 });
-    repeat(source, |source| {
+fn redis_timed_hash(earliest_first: bool, source: &mut Cursor) -> Result<Decoded<'static>, Fault> {
+    let base = if earliest_first { source.time()? } else { 1 };
+    counted::<Hash>(source, |source| {
         let deadline = relative_deadline(source, base)?;
-        add_field(&mut hash, &source.string()?, &source.string()?, deadline)
-    })?;
-    Ok(hash)
+        field(source.string()?, source.string()?, deadline)
+    })
 }
 
-fn redis_timed_listpack(earliest_first: bool, source: &mut Cursor) -> Result<Hash, Fault> {
-    let mut hash = Hash::default();
+fn redis_timed_listpack(earliest_first: bool, source: &mut Cursor) -> Result<Decoded<'static>, Fault> {
     if earliest_first {
         source.time()?;
     }
-    each_group(Compact::Listpack, source, |items| {
-        add_field(&mut hash, &items.text()?, &items.text()?, Some(items.integer()?).filter(|&time| time != 0))
-    })?;
-    Ok(hash)
+    packed::<Hash>((Compact::Listpack, 3), source, |items| {
+        field(items.text()?, items.text()?, Some(items.integer()?).filter(|&time| time != 0))
+    })
 }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::output::Output;
 use super::{ANNEX_NAME, RdbFormat, stream, tag};
-use crate::keyspace::{OwnedValue, UnixMs, ValueRef};
+use crate::keyspace::{UnixMs, ValueRef};
 use crate::value::hash::Field;
 use crate::value::{Collection, Hash, HashView, Kind, List, Set, SortedSet, SortedSetView, Stream};
 
@@ -20,7 +20,7 @@ pub(super) struct Encoder<'a, W> {
     pub(super) field_time: UnixMs,
 }
 
-fn collection<C: Collection>(value: &OwnedValue) -> C::View<'_> {
+fn collection<C: Collection>(value: ValueRef<'_>) -> C::View<'_> {
     value.collection::<C>().expect("the value is of this kind")
 }
 
@@ -28,12 +28,12 @@ impl<W: Write> Encoder<'_, W> {
     #[inline]
     pub(super) fn encode(mut self, value: ValueRef) -> io::Result<()> {
         match value {
-            ValueRef::String(bytes) => self.string(bytes),
-            ValueRef::Owned(value) => self.owned(value),
+            ValueRef::Bytes(Kind::String, bytes) => self.string(bytes),
+            _ => self.any(value),
         }
     }
 
-    fn owned(&mut self, value: &OwnedValue) -> io::Result<()> {
+    fn any(&mut self, value: ValueRef) -> io::Result<()> {
         match value.kind() {
             Kind::String => self.string(value.string().unwrap_or_default()),
             Kind::List => {

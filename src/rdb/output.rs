@@ -14,7 +14,7 @@ pub(super) trait Output: Write {
         self.write_all(&unix_ms.to_le_bytes())
     }
 
-    #[inline]
+    #[inline(always)]
     fn put_length(&mut self, length: u64) -> io::Result<()> {
         match length {
             0..0x40 => self.put_byte(length as u8),
@@ -31,7 +31,7 @@ pub(super) trait Output: Write {
         self.put_length(count as u64)
     }
 
-    #[inline]
+    #[inline(always)]
     fn put_string(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.put_count(bytes.len())?;
         self.write_all(bytes)

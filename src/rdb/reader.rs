@@ -122,7 +122,7 @@ impl<R: Read> Window<R> {
 }
 
 impl<R: Read> Source for Window<R> {
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, len: usize) -> Result<&[u8], Fault> {
         if self.filled - self.position < len {
             self.fill(len)?;
@@ -150,6 +150,8 @@ pub(crate) struct Reader<R> {
     next_key: KeyInfo,
     keys: Vec<Located>,
     pub(crate) notes: Notes,
+    /// How many keys the file has claimed that some databases have, for the caller to take.
+    pub(crate) sizes: Vec<(u64, u64)>,
     ended: bool,
 }
 
@@ -165,6 +167,7 @@ impl<R: Read> Reader<R> {
             next_key: KeyInfo::default(),
             keys: Vec::new(),
             notes: Notes::default(),
+            sizes: Vec::new(),
             ended: false,
         })
     }
@@ -222,7 +225,10 @@ impl<R: Read> Reader<R> {
             tag::SELECT_DB => self.next_key.db = window.length()?,
             tag::IDLE => _ = window.length()?,
             tag::FREQUENCY => _ = window.byte()?,
-            tag::DB_SIZES => _ = [window.length()?, window.length()?],
+            tag::DB_SIZES => {
+                let [keys, _with_deadline] = [window.length()?, window.length()?];
+                self.sizes.push((self.next_key.db, keys));
+            }
             tag::SLOT_SIZES => _ = [window.length()?, window.length()?, window.length()?],
             tag::AUX => self.read_note()?,
             tag::END => self.ended = true,

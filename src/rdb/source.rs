@@ -31,7 +31,7 @@ impl Text<'_> {
 impl Deref for Text<'_> {
     type Target = [u8];
 
-    #[inline]
+    #[inline(always)]
     fn deref(&self) -> &[u8] {
         match self {
             Text::Plain(bytes) => bytes,
@@ -52,12 +52,12 @@ pub(super) enum StringHead {
 pub(super) trait Source {
     fn take(&mut self, len: usize) -> Result<&[u8], Fault>;
 
-    #[inline]
+    #[inline(always)]
     fn array<const N: usize>(&mut self) -> Result<[u8; N], Fault> {
         Ok(self.take(N)?.try_into().expect("`take` gives the length asked for"))
     }
 
-    #[inline]
+    #[inline(always)]
     fn byte(&mut self) -> Result<u8, Fault> {
         Ok(self.array::<1>()?[0])
     }
@@ -76,13 +76,13 @@ pub(super) trait Source {
     }
 
     /// A number in the format's variable-width coding.
-    #[inline]
+    #[inline(always)]
     fn length(&mut self) -> Result<u64, Fault> {
         let first = self.byte()?;
         self.rest_of_length(first)
     }
 
-    #[inline]
+    #[inline(always)]
     fn rest_of_length(&mut self, first: u8) -> Result<u64, Fault> {
         match first {
             0x00..=0x3f => Ok(first.into()),
@@ -93,17 +93,18 @@ pub(super) trait Source {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn string_head(&mut self) -> Result<StringHead, Fault> {
         let size = |len| usize::try_from(len).map_err(|_| Fault::Truncated);
         Ok(match self.byte()? {
+            len @ 0..0x40 => StringHead::Plain { len: len.into() },
             first @ 0xc0..=0xc2 => StringHead::Integer(self.signed(1 << (first & 3))?),
             0xc3 => StringHead::Compressed { stored: size(self.length()?)?, inflated: size(self.length()?)? },
             first => StringHead::Plain { len: size(self.rest_of_length(first)?)? },
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn skip_string(&mut self) -> Result<(), Fault> {
         match self.string_head()? {
             StringHead::Plain { len } | StringHead::Compressed { stored: len, .. } => {
@@ -140,7 +141,7 @@ impl<'a> Cursor<'a> {
         self.0.split_off(..len).ok_or(Fault::Truncated)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn string(&mut self) -> Result<Text<'a>, Fault> {
         Ok(match self.string_head()? {
             StringHead::Plain { len } => Text::Plain(self.borrow(len)?),

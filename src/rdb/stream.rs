@@ -12,11 +12,14 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use smallvec::SmallVec;
+
 use super::Fault;
 use super::compact::{Compact, Items, Listpack};
 use super::layout::repeat;
 use super::output::Output;
 use super::source::{Cursor, Source, Text};
+use crate::raw::same_bytes;
 use crate::value::stream::{Delivery, Group, Log, Stream, StreamEntry, StreamId};
 
 const ENTRY_DELETED: i64 = 1;
@@ -214,10 +217,12 @@ pub(super) fn encode(
 ) -> io::Result<()> {
     let log = &stream.log;
     out.put_count(log.chunks().len())?;
+    let mut node = Vec::new();
     for entries in log.chunks() {
         let first = entries.clone().next().expect("a chunk is never empty");
         out.put_string(&u128::from(first.id).to_be_bytes())?;
-        out.put_string(&encode_node(first, entries))?;
+        node = encode_node(Listpack::new(node), first, entries);
+        out.put_string(&node)?;
     }
     let mut trailer = TrailerWriter { out, annex, revision };
     for number in [log.len() as u64, log.last_id().ms, log.last_id().seq] {
@@ -232,25 +237,28 @@ pub(super) fn encode(
 }
 
 fn encode_node<'a>(
+    mut node: Listpack,
     first: StreamEntry<'a>,
-    entries: impl Iterator<Item = StreamEntry<'a>> + Clone,
+    entries: impl ExactSizeIterator<Item = StreamEntry<'a>>,
 ) -> Vec<u8> {
-    let names = |entry: StreamEntry<'a>| entry.fields().map(|(name, _)| name);
-    let mut node = Listpack::new();
-    for number in [entries.clone().count(), 0, first.fields().len()] {
+    let names: SmallVec<[&[u8]; 16]> = first.fields().map(|(name, _)| name).collect();
+    for number in [entries.len(), 0, names.len()] {
         node.push_integer(number as i64);
     }
-    names(first).for_each(|name| node.push_bytes(name));
+    names.iter().for_each(|name| node.push_bytes(name));
     node.push_integer(0);
     for entry in entries {
-        let (count, shares_names) = (entry.fields().len() as i64, names(entry).eq(names(first)));
+        let fields = entry.fields();
+        let count = fields.len() as i64;
+        let shares_names = fields.len() == names.len()
+            && fields.clone().zip(&names).all(|((name, _), first)| same_bytes(name, first));
         node.push_integer(if shares_names { ENTRY_SHARES_NAMES } else { 0 });
         node.push_integer(entry.id.ms.wrapping_sub(first.id.ms) as i64);
         node.push_integer(entry.id.seq.wrapping_sub(first.id.seq) as i64);
         if !shares_names {
             node.push_integer(count);
         }
-        for (name, value) in entry.fields() {
+        for (name, value) in fields {
             if !shares_names {
                 node.push_bytes(name);
             }

@@ -18,7 +18,7 @@ fn values(file: impl std::io::Read) -> Result<Vec<OwnedValue>, Damage> {
     while let Some(batch) = reader.next_batch()? {
         values.extend(batch.decode()?.iter().filter_map(|record| record.value.value()).map(
             |value| match value {
-                ValueRef::String(bytes) => OwnedValue::from_string(bytes.to_vec()),
+                ValueRef::Bytes(kind, bytes) => OwnedValue::new(kind, crate::keyspace::Payload::Bytes(bytes)),
                 ValueRef::Owned(value) => value.clone(),
             },
         ));
@@ -155,7 +155,7 @@ fn a_listpack_keeps_items_at_the_edge_of_every_coding() {
     let lengths = [0, 63, 64, 125, 126, 4095, 4096, 16_377, 16_378, 16_379];
     let items: Vec<_> =
         integers.map(Item::Integer).chain(lengths.map(|len| Item::Bytes(&text[..len]))).collect();
-    let mut listpack = Listpack::new();
+    let mut listpack = Listpack::new(Vec::new());
     for item in &items {
         match *item {
             Item::Integer(number) => listpack.push_integer(number),

@@ -5,6 +5,7 @@
 //! it after the shard's lock is released. Reading goes through a view, which borrows either form.
 
 pub(crate) mod bits;
+mod bulk;
 mod element;
 pub(crate) mod hash;
 pub(crate) mod hyperloglog;
@@ -17,10 +18,11 @@ pub(crate) mod sorted_set;
 pub(crate) mod stream;
 mod table;
 
+pub(crate) use bulk::Bulk;
 pub(crate) use element::Element;
 pub(crate) use hash::{Hash, HashView};
 pub(crate) use list::End;
-pub(crate) use list::{List, ListView};
+pub(crate) use list::{List, ListBuilder, ListView};
 pub(crate) use prefetch::{Aim, Intent, Trails};
 pub(crate) use set::{Set, SetView};
 pub(crate) use sorted_set::{SortedSet, SortedSetView};

@@ -47,6 +47,17 @@ impl<S: Copy> Default for RankTree<S> {
 }
 
 impl<S: Copy> RankTree<S> {
+    /// Its nodes are as full as rising scores would leave them.
+    pub(super) fn of_sorted(items: &[Item<S>]) -> Self {
+        const FILL: usize = WIDTH - WIDTH / 8;
+        let mut level: Vec<_> = items.chunks(FILL).map(|items| Node::Leaf(items.to_vec())).collect();
+        while level.len() > 1 {
+            let (parents, mut children) = (level.len().div_ceil(FILL), level.into_iter().map(Child::new));
+            level = (0..parents).map(|_| Node::Branch(children.by_ref().take(FILL).collect())).collect();
+        }
+        level.pop().map_or_else(RankTree::default, |root| RankTree { root, len: items.len() })
+    }
+
     #[inline]
     pub(super) fn len(&self) -> usize {
         self.len

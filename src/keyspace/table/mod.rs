@@ -175,6 +175,18 @@ impl Table {
         }
     }
 
+    /// Starts loading what inserting a key reads.
+    #[inline]
+    pub(super) fn prefetch_insertion(&self, hash: u64) {
+        if let Some((_, segment)) = self.segment_for(hash) {
+            let home = segment.home(hash);
+            [home, segment.after(home)].into_iter().for_each(|bucket| prefetch(segment.bucket(bucket)));
+            if self.indexed_lately > 0 {
+                prefetch(segment.bound(home));
+            }
+        }
+    }
+
     /// Adds what using the key will read to `lines`. Returns whether that includes a spill, which makes
     /// [`Table::probable_object`] worth while.
     #[inline(always)]

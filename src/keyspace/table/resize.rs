@@ -36,6 +36,18 @@ impl Table {
         self.install(self.segments.len() as u32, upper);
     }
 
+    /// Splits segments until `keys` would fit, in one pause. It is for a table that is being loaded.
+    pub(in crate::keyspace) fn make_room(&mut self, keys: usize) {
+        let mut number = 0;
+        while let Some(segment) = self.segments.get(number) {
+            if keys >> segment.depth > segment.max_len() && segment.depth < MAX_DEPTH {
+                self.grow(segment.start);
+            } else {
+                number += 1;
+            }
+        }
+    }
+
     /// Copies a segment's entries to the last of `targets` that starts at or before their hash.
     fn rehash(&mut self, number: u32, targets: &mut [Segment]) {
         let hashed = |place: Place| {

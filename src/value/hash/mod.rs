@@ -4,6 +4,7 @@
 //! with deadlines never lives inside its entry. It holds a dead field until that is removed, so commands read
 //! through a [`LiveHash`], which hides them all.
 
+mod bulk;
 mod deadlines;
 mod live;
 mod small;

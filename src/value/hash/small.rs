@@ -6,8 +6,8 @@ use crate::value::packed::{Items, Packed};
 use crate::value::table::Pair;
 
 // Valkey's default limits, so that OBJECT ENCODING and the order of small replies agree.
-const MAX_FIELDS: usize = 512;
-const MAX_ITEM_BYTES: usize = 64;
+pub(super) const MAX_FIELDS: usize = 512;
+pub(super) const MAX_ITEM_BYTES: usize = 64;
 /// Only this many of the first fields may have deadlines, since every lookup searches them for the earliest.
 const MAX_DEADLINES: usize = 32;
 

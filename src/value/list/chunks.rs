@@ -18,6 +18,12 @@ const MAX_FRAMING: usize = 13;
 /// From this many chunks on, room for a whole one is little to set aside.
 const PREALLOCATE_FROM_CHUNKS: usize = 32;
 
+/// Whether a chunk of so many items and bytes has no room for `item`.
+#[inline]
+pub(super) fn is_full(len: usize, bytes: usize, item: &[u8]) -> bool {
+    bytes + item.len() + MAX_FRAMING > CHUNK_BYTES || len >= CHUNK_ITEMS
+}
+
 #[derive(Clone, Debug)]
 struct Chunk {
     packed: Packed,
@@ -87,15 +93,22 @@ impl Chunks {
 
     #[inline]
     pub(super) fn push(&mut self, end: End, item: &[u8]) {
-        let is_full = |Chunk { packed, .. }: &Chunk| {
-            packed.byte_len() + item.len() + MAX_FRAMING > CHUNK_BYTES || packed.len() >= CHUNK_ITEMS
-        };
+        let is_full = |Chunk { packed, .. }: &Chunk| is_full(packed.len(), packed.byte_len(), item);
         if self.chunks.get(self.nth_from(end, 0)).is_none_or(is_full) {
             self.open_chunk(end, item.len());
         }
         self.edit(self.nth_from(end, 0), end, |chunk| {
             chunk.insert(if end == End::Front { 0 } else { chunk.len() }, item);
         });
+    }
+
+    /// Adds a whole chunk at the back, unless it is empty.
+    pub(super) fn append(&mut self, mut packed: Packed) {
+        if packed.len() > 0 {
+            release_spare_bytes(&mut packed);
+            (self.len, self.bytes) = (self.len + packed.len(), self.bytes + packed.byte_len());
+            self.chunks.push_back(Chunk { first: self.chunks.back().map_or(0, Chunk::end), packed });
+        }
     }
 
     /// Puts `item` at `index`, in place of `replaced` items (none or one).

@@ -2,6 +2,7 @@
 //!
 //! Indexes count from the head. One out of range panics, except in [`ListView::get`].
 
+mod bulk;
 mod chunks;
 #[cfg(test)]
 mod tests;
@@ -13,6 +14,7 @@ use smallvec::SmallVec;
 use super::element::{Element, Encoded};
 use super::packed::{Items, Packed};
 use super::{Collection, if_few};
+pub(crate) use bulk::ListBuilder;
 use chunks::CHUNK_BYTES;
 pub(super) use chunks::Chunks;
 
@@ -236,9 +238,9 @@ impl List {
 
 impl<T: AsRef<[u8]>> FromIterator<T> for List {
     fn from_iter<I: IntoIterator<Item = T>>(elements: I) -> Self {
-        let mut list = List::default();
-        elements.into_iter().for_each(|element| list.push(End::Back, element.as_ref()));
-        list
+        let mut list = ListBuilder::default();
+        elements.into_iter().for_each(|element| list.push(element.as_ref()));
+        list.finish()
     }
 }
 

@@ -171,13 +171,34 @@ pub(crate) struct Builder {
 }
 
 impl Builder {
+    /// For so many items of so many bytes in all.
+    #[inline]
+    pub(crate) fn with_room(len: usize, bytes: usize) -> Builder {
+        Builder { buffer: Vec::with_capacity(bytes + len + WORD), lengths: <_>::default() }
+    }
+
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.lengths.len()
+    }
+
+    /// As [`Packed::byte_len`] would give.
+    #[inline]
+    pub(crate) fn byte_len(&self) -> usize {
+        self.buffer.len() + self.len() + if self.lengths.is_empty() { 0 } else { WORD }
+    }
+
     #[inline]
     pub(crate) fn push(&mut self, item: &[u8]) {
-        let at = self.buffer.len();
-        self.buffer.reserve(if at == 0 { 256 } else { 0 });
-        self.buffer.resize(at + stored_size(item), 0);
-        store(item, &mut self.buffer[at..]);
-        self.lengths.push(length_byte(item));
+        let (at, length) = (self.buffer.len(), length_byte(item));
+        self.buffer.reserve(if self.buffer.capacity() == 0 { 256 } else { 0 });
+        if length == LONG {
+            self.buffer.resize(at + stored_size(item), 0);
+            store(item, &mut self.buffer[at..]);
+        } else {
+            self.buffer.extend_from_slice(item);
+        }
+        self.lengths.push(length);
     }
 
     pub(crate) fn finish(mut self) -> Packed {

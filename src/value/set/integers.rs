@@ -41,17 +41,31 @@ impl<B: std::ops::Deref<Target = [u8]>> Integers<B> {
     }
 }
 
+fn width_for(number: i64) -> usize {
+    match number {
+        _ if i16::try_from(number).is_ok() => 2,
+        _ if i32::try_from(number).is_ok() => 4,
+        _ => 8,
+    }
+}
+
 impl Integers {
+    pub(super) fn of_sorted(numbers: &[i64]) -> Integers {
+        let widest = numbers.first().into_iter().chain(numbers.last()).map(|&number| width_for(number)).max();
+        widest.map_or_else(Integers::default, |width| Integers::of_width(width, numbers.iter().copied()))
+    }
+
+    fn of_width(width: usize, numbers: impl ExactSizeIterator<Item = i64>) -> Integers {
+        let mut bytes = Vec::with_capacity(numbers.len() * width + 1);
+        numbers.for_each(|number| bytes.extend_from_slice(&number.to_le_bytes()[..width]));
+        bytes.push(width as u8);
+        Integers(bytes)
+    }
+
     pub(super) fn insert(&mut self, position: usize, number: i64) {
-        let needed = match number {
-            _ if i16::try_from(number).is_ok() => 2,
-            _ if i32::try_from(number).is_ok() => 4,
-            _ => 8,
-        };
+        let needed = width_for(number);
         if needed > self.width() || self.0.is_empty() {
-            let numbers =
-                (0..self.len()).flat_map(|index| self.at(index).to_le_bytes().into_iter().take(needed));
-            self.0 = numbers.chain([needed as u8]).collect();
+            *self = Integers::of_width(needed, (0..self.len()).map(|index| self.at(index)));
         }
         let (width, start) = (self.width(), position * self.width());
         let end = self.0.len();

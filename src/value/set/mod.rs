@@ -2,6 +2,7 @@
 //!
 //! In every form the members have dense positions, which a removal may change.
 
+mod bulk;
 mod integers;
 #[cfg(test)]
 mod tests;

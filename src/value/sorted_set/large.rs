@@ -17,7 +17,7 @@ const MAX_POSITIONS_PER_MEMBER: usize = 3;
 #[derive(Clone, Default)]
 pub(crate) struct Large {
     pub(in crate::value) table: Table,
-    order: RankTree<f64>,
+    pub(super) order: RankTree<f64>,
 }
 
 impl Large {

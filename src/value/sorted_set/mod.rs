@@ -3,6 +3,7 @@
 //! Every kind of range (by score, by member, by index) is first turned into a range of ranks, so that
 //! reading, counting and removing are each written once. Scores are never NaN.
 
+mod bulk;
 mod large;
 mod small;
 #[cfg(test)]
@@ -161,12 +162,13 @@ impl SortedSet {
         self.view().len()
     }
 
-    /// Adds a member or moves it, and returns the score that it had. `score` must not be NaN.
+    #[cfg(test)]
     pub(crate) fn insert(&mut self, member: &[u8], score: f64) -> Option<f64> {
         self.update(member, |_| Some(score))
     }
 
-    /// Like [`SortedSet::insert`], with the new score worked out from the old. `None` changes nothing.
+    /// Adds a member or moves it, and returns the score that it had. The new one is worked out from that, and
+    /// must not be NaN; `None` changes nothing.
     pub(crate) fn update(
         &mut self,
         member: &[u8],

@@ -13,6 +13,11 @@ pub(super) struct Heads {
 }
 
 impl Heads {
+    pub(super) fn filled(head: u32, len: usize) -> Heads {
+        let mut pages = (0..len).step_by(PAGE_HEADS).map(|start| vec![head; PAGE_HEADS.min(len - start)]);
+        Heads { first: pages.next().unwrap_or_default(), rest: pages.collect(), len }
+    }
+
     #[inline]
     pub(super) fn len(&self) -> usize {
         self.len

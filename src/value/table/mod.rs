@@ -5,6 +5,7 @@
 //! throughout. Buckets are chains that split and merge a few at a time (linear hashing) and storage is paged,
 //! so no operation pauses in proportion to the size, and memory returns as a sweep empties the table.
 
+mod bulk;
 mod heads;
 mod holes;
 mod probe;
@@ -20,6 +21,7 @@ use siphasher::sip::SipHasher13;
 use smallvec::SmallVec;
 
 use crate::raw::same_bytes;
+pub(super) use bulk::TableBuilder;
 use heads::Heads;
 use holes::Holes;
 pub(super) use probe::Probe;

@@ -7,7 +7,7 @@ use std::{io, thread};
 
 use super::LOGGING;
 use crate::seeding::setting;
-use crate::support::{Client, Program, Reply, Server, words};
+use crate::support::{Client, Program, Reply, Server, eventually, words};
 
 const WRITERS: usize = 3;
 /// Then the folder is started afresh, so that the first log is made often too.
@@ -85,6 +85,52 @@ fn no_kill_loses_an_acknowledged_write_or_tears_a_transaction() {
         // The last snapshot, if one was finished, is whole too.
         let server = Program::Ebbtide.start_in(server.into_dir(), &[]);
         (0..WRITERS).for_each(|writer| _ = whole_transactions(&mut server.client(), writer));
+    }
+}
+
+/// Pushes to lists that all writers share, until the server is gone. Returns where each element was put.
+fn push_until_killed(mut client: Client, name: &str, mut random: fastrand::Rng) -> Vec<(u8, i64, String)> {
+    let mut placed = Vec::new();
+    loop {
+        let pushes = Vec::from_iter((0..random.u8(1..20)).map(|_| (random.u8(..4), random.u32(..))));
+        for &(list, number) in &pushes {
+            let _ = client.try_send(&words(&format!("RPUSH list:{list} {name}:{number}")));
+        }
+        for (list, number) in pushes {
+            let Ok(len) = client.try_read() else { return placed };
+            placed.push((list, len.int() - 1, format!("{name}:{number}")));
+        }
+    }
+}
+
+#[test]
+fn no_kill_loses_the_order_in_which_several_threads_wrote_to_the_same_keys() {
+    let first = setting("EBBTIDE_SEED", 0);
+    for seed in first..first + setting("EBBTIDE_KILLS", 4) {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let (mut server, replica) = crate::replication::pair(&["--appendonly", "yes", "--threads", "4"]);
+        let placed: Vec<_> = thread::scope(|scope| {
+            let start = |name| {
+                let (client, random) = (server.client(), random.fork());
+                scope.spawn(move || push_until_killed(client, name, random))
+            };
+            let writers = ["a", "b", "c", "d"].map(start);
+            let (mut admin, enough) = (server.client(), random.i64(50..400));
+            admin.run("BGREWRITEAOF");
+            eventually("the lists have grown", || admin.run("LLEN list:0").int() > enough);
+            server.kill();
+            writers.into_iter().flat_map(|writer| writer.join().unwrap()).collect()
+        });
+        replica.client().ok("REPLICAOF NO ONE");
+        server.restart();
+        let lists =
+            |server: &Server| server.client().pipeline((0..4).map(|list| format!("LRANGE list:{list} 0 -1")));
+        let (kept, replicated) = (lists(&server), lists(&replica));
+        for (list, index, element) in placed {
+            let at = |lists: &[Reply]| lists[list as usize].items().get(index as usize).map(Reply::text);
+            assert_eq!(at(&kept).as_ref(), Some(&element), "seed {seed}");
+            assert!(at(&replicated).is_none_or(|found| found == element), "seed {seed}");
+        }
     }
 }
 
