@@ -103,16 +103,20 @@ pub fn writes_at_the_limit(rig: &Rig) -> Result<Vec<Figure>> {
 }
 
 /// Writes new keys worth twice the limit in each phase, with value sizes drawn from the phase's.
-fn peak_over_limit(rig: &Rig, phases: &[&[usize]]) -> Result<f64> {
+fn peak_over_limit(rig: &Rig, databases: usize, phases: &[&[usize]]) -> Result<f64> {
     let limit = 100 * MEGABYTE;
     let server = start_limited(rig, limit, "allkeys-lru", rig.for_peers(DEFRAGMENT))?;
     let (mut random, mut next_key) = (random(), 0);
+    let selects: Vec<_> = (0..databases).map(|db| Template::new(&format!("SELECT {db}"))).collect();
     for sizes in phases {
         let templates: Vec<_> = sizes.iter().map(|&bytes| Template::new(&set_of(bytes))).collect();
         let mean_bytes = KEY_BYTES + (sizes.iter().sum::<usize>() / sizes.len()) as u64;
         let mut keys = next_key..next_key + 2 * limit / mean_bytes;
         next_key = keys.end;
         let mut write = |batch: &mut Batch, key| {
+            if databases > 1 {
+                selects[key as usize % databases].stamp(batch, || key, 0);
+            }
             templates[random.random_range(0..sizes.len())].stamp(batch, || key, 0);
         };
         // Redis now and then refuses a write while the sizes shift. That says nothing about its memory.
@@ -125,13 +129,14 @@ fn peak_over_limit(rig: &Rig, phases: &[&[usize]]) -> Result<f64> {
 
 pub fn resident_against_the_limit(rig: &Rig) -> Result<Vec<Figure>> {
     let many: Vec<usize> = (0..100).map(|step| (16.0 * 1.065_f64.powi(step)) as usize).collect();
-    let target = Target::Value(1.3);
-    Ok(vec![
-        Figure::cost("100 sizes from 16 B to 8 kB (times 100 MB)", peak_over_limit(rig, &[&many])?, target),
-        Figure::cost(
-            "100 B, 3 kB, 100 B (times 100 MB)",
-            peak_over_limit(rig, &[&[100], &[3000], &[100]])?,
-            target,
-        ),
-    ])
+    let rows: [(&str, &[&[usize]]); 2] =
+        [("100 sizes from 16 B to 8 kB", &[&many]), ("100 B, 3 kB, 100 B", &[&[100], &[3000], &[100]])];
+    let mut figures = Vec::new();
+    for (databases, place) in [(1, ""), (16, ", in 16 databases")] {
+        for (name, phases) in rows {
+            let peak = peak_over_limit(rig, databases, phases)?;
+            figures.push(Figure::cost(format!("{name}{place} (times 100 MB)"), peak, Target::Value(1.3)));
+        }
+    }
+    Ok(figures)
 }

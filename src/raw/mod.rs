@@ -7,7 +7,6 @@ mod cpu;
 #[cfg(feature = "server")]
 pub(crate) mod lua;
 mod pages;
-mod slab;
 #[cfg(feature = "server")]
 mod sockets;
 
@@ -18,6 +17,5 @@ pub(crate) use cpu::{
 #[cfg(feature = "server")]
 pub(crate) use pages::split_huge_pages;
 pub(crate) use pages::{PAGE_BYTES, Page, idle_page_bytes, prefer_huge_pages, release_idle_pages};
-pub(crate) use slab::{SLAB_SIZES, Slab};
 #[cfg(feature = "server")]
 pub(crate) use sockets::{read_appending, wake_from};

@@ -67,16 +67,6 @@ impl Page {
         let address = stock.pop().expect("it was just filled");
         Page(NonNull::new(ptr::with_exposed_provenance_mut(address)).expect("no mapping starts at zero"))
     }
-
-    pub(super) fn into_raw(self) -> NonNull<u8> {
-        std::mem::ManuallyDrop::new(self).0.cast()
-    }
-
-    /// # Safety
-    /// `start` must come from [`Page::into_raw`], and have no other owner.
-    pub(super) unsafe fn from_raw(start: NonNull<u8>) -> Page {
-        Page(start.cast())
-    }
 }
 
 impl Deref for Page {

@@ -1,6 +1,6 @@
 //! Setting mimalloc up for a server.
 
-use mimalloc::sys::{mi_option_allow_thp, mi_option_arena_reserve};
+use mimalloc::sys::{mi_option_allow_thp, mi_option_arena_reserve, mi_option_page_max_reclaim};
 
 /// Huge pages would make an idle server 10 MB larger and hold on to freed memory. mimalloc's `no_thp` feature
 /// is no way out: it turns them off for the whole process, the keyspace's own included.
@@ -17,4 +17,13 @@ pub(super) fn forgo_huge_pages() {
         false,
     );
     crate::raw::split_huge_pages(start, ARENA_ALIGN_BYTES);
+}
+
+/// Gives freed memory back at once, for a server that is evicting. By itself mimalloc keeps it for seconds, in
+/// which values of another size can take as much again elsewhere.
+pub(super) fn purge_under_pressure() {
+    /// A thread takes a page over when it frees a block there, and then nobody else can give that page back.
+    const PAGES_TAKEN_OVER_PER_SIZE: std::ffi::c_long = 4;
+    mimalloc::option_set(mi_option_page_max_reclaim, PAGES_TAKEN_OVER_PER_SIZE);
+    mimalloc::collect(true);
 }

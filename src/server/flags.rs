@@ -3,6 +3,8 @@
 
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
+use crossbeam_utils::CachePadded;
+
 bitflags::bitflags! {
     /// A connection with any of these takes the careful path through `dispatch`.
     #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -44,8 +46,9 @@ bitflags::bitflags! {
     }
 }
 
+/// Every request reads it, so it shares its cache line with nothing that is written.
 #[derive(Default)]
-pub(super) struct SharedFlags(AtomicU32);
+pub(super) struct SharedFlags(CachePadded<AtomicU32>);
 
 impl SharedFlags {
     #[inline(always)]

@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
+use crossbeam_utils::CachePadded;
 use dashmap::DashMap;
 use parking_lot::Mutex;
 
@@ -29,7 +30,7 @@ pub(super) struct Server {
     _keyspace: Keyspace,
     config: Mutex<Arc<Config>>,
     /// Lets request threads keep their own copy of `config` without touching its lock.
-    config_version: AtomicU64,
+    config_version: CachePadded<AtomicU64>,
     pub(super) audience: Arc<Audience>,
     pub(super) pause: Pause,
     pub(super) persistence: Persistence,
@@ -86,7 +87,7 @@ impl Server {
             _keyspace: keyspace,
             threads,
             config: Mutex::new(Arc::new(config)),
-            config_version: AtomicU64::new(0),
+            config_version: CachePadded::default(),
             mailboxes: Default::default(),
             flags: SharedFlags::default(),
             buffered: Arc::default(),

@@ -74,14 +74,13 @@ fn an_emptied_table_is_tidy_after_one_step() {
 
 #[test]
 fn a_few_keys_of_many_sizes_take_little_more_than_their_bytes() {
-    let mut table = filled(200, |number| vec![0; (16.0 * 1.056_f64.powi(number as i32 % 100)) as usize]);
-    assert!(table.slack_bytes() < table.entry_bytes() / 5, "{} of slack", table.slack_bytes());
-
-    table = filled(2000, |_| vec![0; 100]);
-    table.places().skip(3).collect::<Vec<_>>().into_iter().for_each(|place| drop(table.remove(place)));
+    let size = |number: u32| if number < 200 { 16.0 * 1.056_f64.powi(number as i32 % 100) } else { 100.0 };
+    let mut table = filled(2000, |number| vec![0; size(number) as usize]);
+    let common = table.places().filter(|&place| table.entry(place).deadline() >= Deadline::at(200));
+    common.collect::<Vec<_>>().into_iter().for_each(|place| drop(table.remove(place)));
     while table.tidy() {}
     table.check_invariants();
-    assert!(table.heap.page_bytes() <= 1024, "a class that shrinks goes back to small pages");
+    assert!(table.slack_bytes() < table.entry_bytes() / 5, "{} of slack", table.slack_bytes());
 }
 
 #[test]

@@ -10,14 +10,14 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
 use parking_lot::Mutex;
 
 use crate::keyspace::Room;
+use crate::server::allocator;
 use crate::server::net::worker::Message;
 use crate::server::state::Server;
 
 const PERIOD: Duration = Duration::from_secs(1);
 /// Between turns of eviction, so that requests keep most of the time.
 const EVICTION_REST: Duration = Duration::from_micros(200);
-/// How often the allocator is purged while writes evict. By itself it keeps what was freed for seconds, in which
-/// values of another size can take as much again elsewhere.
+/// How often the allocator is purged while writes evict.
 const PURGE_PERIOD: Duration = Duration::from_millis(10);
 
 pub(in crate::server) struct Chores {
@@ -42,10 +42,10 @@ impl Chores {
             while let woken @ (Ok(()) | Err(RecvTimeoutError::Timeout)) = alarm.recv_timeout(rest)
                 && let Some(server) = server.upgrade()
             {
-                if woken.is_ok() && rest != EVICTION_REST {
+                if woken.is_ok() && rest != EVICTION_REST && server.config().maxmemory > 0 {
                     // The alarm stays full meanwhile, so that ringing it writes nothing.
                     thread::sleep(PURGE_PERIOD);
-                    mimalloc::collect(true);
+                    allocator::purge_under_pressure();
                 }
                 if sampled.elapsed() >= PERIOD {
                     totals = update_rates(&server, totals, sampled.elapsed());

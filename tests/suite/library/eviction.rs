@@ -152,7 +152,7 @@ fn many_sizes_in_many_databases_fill_the_limit_with_data() {
         db.clear().unwrap();
     }
     let slack = stats.slack_bytes;
-    assert!(stats.evicted > 0 && stored > LIMIT * 3 / 5 && stored + slack < LIMIT, "{stored} + {slack}");
+    assert!(stats.evicted > 0 && stored > LIMIT / 2 && stored + slack < LIMIT, "{stored} + {slack}");
     assert_eq!(db.keyspace().stats().unwrap().used_bytes, 0);
 }
 

@@ -2,6 +2,8 @@
 
 mod access;
 mod configuration;
+#[cfg(target_os = "linux")]
+mod memory;
 mod observation;
 mod overload;
 #[cfg(target_os = "linux")]

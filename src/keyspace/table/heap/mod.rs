@@ -1,16 +1,18 @@
 //! The pages that a table's entries live on, in size classes.
 //!
 //! The table owns its pages, so sweepers on different shards free memory without meeting in an allocator,
-//! and dropping a table frees whole pages. A class with few entries gets small pages, down to one slot each,
-//! or shards x databases x classes part-filled pages would outweigh the data.
+//! and dropping a table frees whole pages. Among many classes, one with few entries gets small pages from the
+//! global allocator, down to one slot each, or shards x databases x classes part-filled pages would outweigh the data.
 //!
 //! Invariant: a page is listed in its class's `open` exactly while it has a free slot, except while it is
 //! being evacuated.
 
 mod renew;
 
+use std::hint::cold_path;
+
 use super::entry::Spill;
-use crate::raw::{Lines, PAGE_BYTES, SLAB_SIZES, Slab, prefetch, prefetch_bytes};
+use crate::raw::{Lines, PAGE_BYTES, Page, prefetch, prefetch_bytes};
 use renew::Renewal;
 
 const ALIGN: usize = 8;
@@ -23,6 +25,14 @@ const SIZES: [u16; 52] = [
     1360, 1488, 1632, 1816, 2048, 2336, 2728, 3272, 4096,
 ];
 pub(crate) const MAX_ENTRY_BYTES: usize = SIZES[SIZES.len() - 1] as usize;
+
+/// Size classes of common allocators, which therefore add nothing to them.
+const SMALL_PAGE_SIZES: [usize; 15] =
+    [256, 384, 512, 640, 768, 896, 1024, 1280, 1536, 1792, 2048, 2560, 3072, 3584, 4096];
+/// Up to this many classes in use all have whole pages, which are quicker to read.
+const FEW_CLASSES: usize = 4;
+/// And so does any class with this much in it.
+const WHOLE_PAGES_FROM_BYTES: usize = 3 * PAGE_BYTES;
 
 /// Up to this size an entry's first line is most of it, so only that is prefetched.
 pub(super) const LARGE_ENTRY_BYTES: usize = 96;
@@ -82,13 +92,12 @@ impl Class {
     }
 
     /// The size of the next page for a class that has `live` entries: a small part of them, closely filled.
-    fn page_bytes(self, live: usize) -> usize {
-        const WHOLE_PAGES_FROM_BYTES: usize = 3 * PAGE_BYTES;
+    fn page_bytes(self, live: usize, classes_in_use: usize) -> usize {
         let slot = self.slot_bytes();
-        if live * slot >= WHOLE_PAGES_FROM_BYTES {
+        if live * slot >= WHOLE_PAGES_FROM_BYTES || classes_in_use <= FEW_CLASSES {
             return PAGE_BYTES;
         }
-        let fitting = &SLAB_SIZES[SLAB_SIZES.partition_point(|&bytes| bytes < slot)..];
+        let fitting = &SMALL_PAGE_SIZES[SMALL_PAGE_SIZES.partition_point(|&bytes| bytes < slot)..];
         let modest = fitting.iter().take_while(|&&bytes| bytes <= live * slot / 8);
         *modest.max_by_key(|&&bytes| bytes / slot * PAGE_BYTES / bytes).unwrap_or(&fitting[0])
     }
@@ -103,6 +112,8 @@ struct PageState {
     first_free: u16,
     position_in_open: u32,
     spills: Box<[Option<Spill>]>,
+    /// The bytes of a small page. A whole one is in the heap's `pages`.
+    small: Box<[u8]>,
 }
 
 #[derive(Default)]
@@ -113,10 +124,14 @@ struct ClassState {
 }
 
 impl PageState {
+    fn bytes(&self) -> usize {
+        if self.small.is_empty() { PAGE_BYTES } else { self.small.len() }
+    }
+
     /// The end of the page that no slot fits in, and its bookkeeping.
-    fn overhead_bytes(&self, page_bytes: usize) -> usize {
-        let unused_end = page_bytes - usize::from(self.capacity) * self.class.slot_bytes();
-        unused_end + size_of::<PageState>() + size_of::<Slab>()
+    fn overhead_bytes(&self) -> usize {
+        let unused_end = self.bytes() - usize::from(self.capacity) * self.class.slot_bytes();
+        unused_end + size_of::<PageState>() + size_of::<Page>()
     }
 }
 
@@ -124,11 +139,13 @@ impl PageState {
 #[repr(C)]
 pub(super) struct Heap {
     /// Apart from `states`, so that a lookup reads as little as can be.
-    pages: Vec<Option<Slab>>,
+    pages: Vec<Option<Page>>,
     live_bytes: usize,
     states: Vec<PageState>,
     vacant: Vec<u32>,
     classes: Vec<ClassState>,
+    /// Those that have a page.
+    classes_in_use: usize,
     page_bytes: usize,
     /// The part of that which is the global allocator's.
     small_page_bytes: usize,
@@ -151,18 +168,28 @@ impl Heap {
     /// blocks come and go.
     pub(super) fn overhead_bytes(&self, spill_bytes: usize) -> usize {
         let in_allocator = (spill_bytes + self.small_page_bytes) / 8;
-        in_allocator + self.page_overhead_bytes + self.classes.len() * size_of::<ClassState>()
+        let part_filled =
+            if self.classes_in_use <= FEW_CLASSES { self.classes_in_use * PAGE_BYTES / 2 } else { 0 };
+        in_allocator + part_filled + self.page_overhead_bytes + self.classes.len() * size_of::<ClassState>()
     }
 
     /// From the slot's start to the end of its page.
     #[inline(always)]
     pub(super) fn slot(&self, handle: Handle) -> &[u8] {
-        &self.pages[handle.page()].as_deref().expect("handles name live pages")[handle.offset()..]
+        if let Some(page) = self.pages[handle.page()].as_deref() {
+            return &page.0[handle.offset()..];
+        }
+        cold_path();
+        &self.states[handle.page()].small[handle.offset()..]
     }
 
     #[inline(always)]
     pub(super) fn slot_mut(&mut self, handle: Handle) -> &mut [u8] {
-        &mut self.pages[handle.page()].as_deref_mut().expect("handles name live pages")[handle.offset()..]
+        if let Some(page) = self.pages[handle.page()].as_deref_mut() {
+            return &mut page.0[handle.offset()..];
+        }
+        cold_path();
+        &mut self.states[handle.page()].small[handle.offset()..]
     }
 
     /// Prefetches the lines that hold the slot's first `bytes`.
@@ -280,7 +307,8 @@ impl Heap {
         let classes = self.classes.len().max(usize::from(class.0) + 1);
         self.classes.resize_with(classes, ClassState::default);
         let class_state = &mut self.classes[usize::from(class.0)];
-        let bytes = class.page_bytes(class_state.live);
+        self.classes_in_use += usize::from(class_state.slots == 0);
+        let bytes = class.page_bytes(class_state.live, self.classes_in_use);
         let capacity = bytes / class.slot_bytes();
         let spills = (0..capacity * usize::from(class.0 % 2)).map(|_| None).collect();
         let state = PageState {
@@ -291,10 +319,11 @@ impl Heap {
             first_free: END_OF_LIST,
             position_in_open: 0,
             spills,
+            small: vec![0; bytes % PAGE_BYTES].into(),
         };
         self.page_bytes += bytes;
-        self.small_page_bytes += bytes % PAGE_BYTES;
-        self.page_overhead_bytes += state.overhead_bytes(bytes);
+        self.small_page_bytes += state.small.len();
+        self.page_overhead_bytes += state.overhead_bytes();
         let page = self.vacant.pop().map_or(self.pages.len(), |page| page as usize);
         if page == self.pages.len() {
             assert!(page < 1 << (32 - OFFSET_BITS), "a shard holds at most 32 GiB of one database's entries");
@@ -303,7 +332,7 @@ impl Heap {
         } else {
             self.states[page] = state;
         }
-        self.pages[page] = Some(Slab::new(bytes));
+        self.pages[page] = (bytes == PAGE_BYTES).then(Page::new);
         class_state.open.push(page as u32);
         class_state.slots += capacity;
         page
@@ -321,12 +350,14 @@ impl Heap {
 
     /// Its entries must have been counted out.
     fn remove_page(&mut self, page: usize) {
-        let (state, bytes) = (&mut self.states[page], self.pages[page].take().map_or(0, |page| page.len()));
-        self.classes[usize::from(state.class.0)].slots -= usize::from(state.capacity);
-        self.page_bytes -= bytes;
-        self.small_page_bytes -= bytes % PAGE_BYTES;
-        self.page_overhead_bytes -= state.overhead_bytes(bytes);
-        state.spills = Box::default();
+        let state = &mut self.states[page];
+        let class_state = &mut self.classes[usize::from(state.class.0)];
+        class_state.slots -= usize::from(state.capacity);
+        self.classes_in_use -= usize::from(class_state.slots == 0);
+        self.page_bytes -= state.bytes();
+        self.small_page_bytes -= state.small.len();
+        self.page_overhead_bytes -= state.overhead_bytes();
+        (state.spills, state.small, self.pages[page]) = Default::default();
         self.vacant.push(page as u32);
     }
 
@@ -338,9 +369,8 @@ impl Heap {
             let (class, excess) = (Class(*class as u8), state.slots - state.live);
             let excess = excess.saturating_sub(state.live / TOLERATED_SLACK);
             // Reckoned for a larger class, so that one near a border does not swing between two sizes of page.
-            excess > 1
-                && excess * class.slot_bytes()
-                    > class.page_bytes(state.live).max(class.page_bytes(2 * state.live))
+            let page_bytes = |live| class.page_bytes(live, self.classes_in_use);
+            excess > 1 && excess * class.slot_bytes() > page_bytes(state.live).max(page_bytes(2 * state.live))
         })?;
         let fullness = |&page: &usize| {
             usize::from(self.states[page].live) * PAGE_BYTES / usize::from(self.states[page].capacity)

@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use super::{Heap, PAGE_BYTES, Slab, Spill};
+use super::{Heap, Spill};
 use crate::keyspace::table::entry::LARGEST_SHARING_BYTES;
 use crate::value::Object;
 
@@ -47,23 +47,15 @@ impl Heap {
                 spent += place.as_mut().map_or(0, |spill| renew_spill(spill, spill_bytes));
                 index += 1;
             } else {
-                spent += self.pages[page].as_mut().map_or(0, renew_page);
+                let small = &mut self.states[page].small;
+                *small = Box::from(&**small);
+                spent += small.len();
                 (page, index) = (page + 1, 0);
             }
         }
         self.renewal.next = (page < self.pages.len()).then_some((page, index));
         true
     }
-}
-
-/// Returns the bytes copied.
-fn renew_page(page: &mut Slab) -> usize {
-    if page.len() == PAGE_BYTES {
-        return 0;
-    }
-    let old = std::mem::replace(page, Slab::new(page.len()));
-    page.copy_from_slice(&old);
-    old.len()
 }
 
 /// Returns the bytes copied. A value that a reply or a snapshot still shares is left, as it would not be freed.
