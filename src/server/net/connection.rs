@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::inflow::Inflow;
-use super::limits::{self, Load, Verdict, Watchdog};
+use super::limits::{self, Class, Load, Verdict, Watchdog};
 use super::output::Output;
 use super::stream::Stream;
 use super::worker::{Buffers, Worker};
@@ -129,7 +129,7 @@ impl Connection {
             self.receipt = None;
         }
         let unsent = self.output.len() + reply.len();
-        self.output.send(&self.stream, reply)?;
+        self.output.send(&self.stream, reply, self.takes_turns())?;
 
         let (input_bytes, output_bytes) = (self.inflow.bytes(), self.output.len());
         let load = Load { received, sent: unsent - output_bytes, input_bytes, output_bytes, stop };
@@ -161,11 +161,17 @@ impl Connection {
         }
     }
 
+    /// Output that it did not ask for cannot be held back at the source, so that goes out as fast as it can.
+    fn takes_turns(&self) -> bool {
+        limits::class_of(&self.session) == Class::Normal
+    }
+
     fn run(&mut self, worker: &Worker, fresh: &[u8], reply: &mut Reply) -> Stop {
         if self.session.closing {
             return Stop::NeedsInput;
         }
-        let output_room = limits::output_pause_bytes(worker, &self.session).saturating_sub(self.output.len());
+        let output_room =
+            self.output.room(limits::output_pause_bytes(worker, &self.session), self.takes_turns());
         self.inflow.run(worker, &mut self.session, fresh, reply, output_room)
     }
 }

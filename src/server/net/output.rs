@@ -42,10 +42,22 @@ impl Output {
         self.has_room
     }
 
-    /// Sends what waits and then `reply`, and keeps what the socket does not take. Leaves `reply` empty.
+    /// How much to add now. While the socket keeps up, more than a turn's share would only go cold.
     #[inline]
-    pub(in crate::server) fn send(&mut self, stream: &Stream, reply: &mut Reply) -> io::Result<()> {
-        match reply.contiguous().filter(|bytes| self.len == 0 && bytes.len() <= TURN_BYTES) {
+    pub(super) fn room(&self, pause_bytes: usize, takes_turns: bool) -> usize {
+        let keeps_up = takes_turns && (self.len == 0 || self.has_room);
+        (if keeps_up { pause_bytes.min(TURN_BYTES) } else { pause_bytes }).saturating_sub(self.len)
+    }
+
+    /// Sends what waits and then `reply`, and keeps the rest. Leaves `reply` empty.
+    #[inline]
+    pub(in crate::server) fn send(
+        &mut self,
+        stream: &Stream,
+        reply: &mut Reply,
+        takes_turns: bool,
+    ) -> io::Result<()> {
+        match reply.contiguous().filter(|bytes| self.len == 0 && bytes.len() <= 2 * TURN_BYTES) {
             Some([]) => Ok(()),
             Some(bytes) => {
                 let sent = taken(stream.write(bytes))?;
@@ -59,7 +71,11 @@ impl Output {
             }
             None => {
                 self.keep(reply);
-                self.flush(stream)
+                self.write_share(stream)?;
+                while self.has_room && !takes_turns {
+                    self.write_share(stream)?;
+                }
+                Ok(())
             }
         }
     }
@@ -78,8 +94,7 @@ impl Output {
         reply.clear();
     }
 
-    /// One write, of a turn's share.
-    fn flush(&mut self, stream: &Stream) -> io::Result<()> {
+    fn write_share(&mut self, stream: &Stream) -> io::Result<()> {
         let (mut slices, mut offered) = (SmallVec::<[IoSlice; SLICES_PER_WRITE]>::new(), 0);
         for (index, chunk) in self.chunks.iter().take(SLICES_PER_WRITE).enumerate() {
             let bytes = &chunk.bytes()[if index == 0 { self.sent } else { 0 }..];

@@ -40,14 +40,20 @@ pub(in crate::server) enum Message {
 pub(in crate::server) struct Mailbox {
     sender: Sender<Message>,
     waker: Waker,
-    /// The worker has been woken and has not yet looked, so another system call would add nothing.
+    /// The worker will look before it sleeps, so a system call would add nothing.
     rung: AtomicBool,
+}
+
+thread_local! {
+    /// Only compared: a worker that sends to itself is awake.
+    static OWN_MAILBOX: Cell<*const Mailbox> = const { Cell::new(std::ptr::null()) };
 }
 
 impl Mailbox {
     pub(in crate::server) fn send(&self, message: Message) {
         if self.sender.send(message).is_ok()
             && !self.rung.swap(true, SeqCst)
+            && !std::ptr::eq(self, OWN_MAILBOX.get())
             && let Err(error) = self.waker.wake()
         {
             tracing::error!(%error, "Cannot wake a request thread");
@@ -156,6 +162,7 @@ pub(in crate::server) fn start(
             spare_buffers: RefCell::default(),
             stopping: Cell::new(false),
         };
+        OWN_MAILBOX.set(Arc::as_ptr(&worker.mailbox));
         crate::server::audience::blocking::enlist_thread();
         while !worker.stopping.get() {
             worker.pass(true);
@@ -214,20 +221,28 @@ impl Worker {
     /// Finds the connections that need a turn.
     fn gather(&self, events: &mut Events, may_wait: bool) {
         let mut seats = self.seats.borrow_mut();
+        if self.mailbox.rung.load(SeqCst) {
+            self.read_mail(&mut seats);
+        }
+        let may_wait = may_wait && !self.stopping.get() && !self.mailbox.rung.load(SeqCst);
         let timeout = if may_wait { seats.time_to_wait() } else { Some(Duration::ZERO) };
         if let Err(error) = self.poll.borrow_mut().poll(events, timeout) {
             assert!(error.kind() == ErrorKind::Interrupted, "cannot wait for sockets: {error}");
         }
         for event in events.iter() {
             if event.token() == WAKER {
-                self.mailbox.rung.store(false, SeqCst);
-                self.messages.try_iter().for_each(|message| self.receive(message, &mut seats));
+                self.read_mail(&mut seats);
             } else if let Some(seat) = seats.enqueue(event.token().0) {
                 seat.hung_up |= event.is_read_closed() || event.is_error();
                 seat.readable |= event.is_readable() || seat.hung_up;
             }
         }
         seats.enqueue_due();
+    }
+
+    fn read_mail(&self, seats: &mut Seats) {
+        self.mailbox.rung.store(false, SeqCst);
+        self.messages.try_iter().for_each(|message| self.receive(message, seats));
     }
 
     fn receive(&self, message: Message, seats: &mut Seats) {
