@@ -1,12 +1,14 @@
 //! Several keys at one instant, and any command in process.
 
+use std::cell::Cell;
+
 use smallvec::SmallVec;
 
 use super::db::checked;
 use super::{Db, Expiry, Ttl, guard};
 use crate::command::{Call, DATA_COMMANDS, Flags, Handler, Keyed, Row};
 use crate::error::{Error, Result};
-use crate::keyspace::{Claim, DbIndex, Event, Key, Txn, Value};
+use crate::keyspace::{Claim, DbIndex, Event, Key, Patience, Txn, Value};
 use crate::resp::{MAX_REPLY_BYTES, Protocol, Reply, Response};
 
 /// The locked keys of [`Db::transaction`].
@@ -24,21 +26,39 @@ pub struct Transaction<'a> {
 
 type Arguments<'a> = SmallVec<[&'a [u8]; 8]>;
 
-fn resolve<A: AsRef<[u8]>>(args: &[A]) -> Result<(&'static Row<Handler>, Arguments<'_>)> {
-    let args: Arguments = args.iter().map(|arg| checked(arg.as_ref())).collect::<Result<_>>()?;
-    Ok((DATA_COMMANDS.resolve(&args).ok_or_else(|| DATA_COMMANDS.why_not(&args))?, args))
+thread_local! {
+    /// Kept so that a call allocates only what it returns.
+    static SPARE_REPLY: Cell<Option<Box<Reply>>> = const { Cell::new(None) };
 }
 
-fn run(txn: &mut Txn, db: DbIndex, keyed: Keyed, handler: Handler) -> Result<Reply> {
-    let mut reply = Reply::new(Protocol::Resp3);
-    reply.limit_to(MAX_REPLY_BYTES);
+#[inline]
+fn borrowed<A: AsRef<[u8]>>(args: &[A]) -> Arguments<'_> {
+    args.iter().map(A::as_ref).collect()
+}
+
+#[inline]
+fn resolve(args: &[&[u8]]) -> Result<&'static Row<Handler>> {
+    args.iter().try_for_each(|arg| checked(arg).map(drop))?;
+    Ok(DATA_COMMANDS.resolve(args).ok_or_else(|| DATA_COMMANDS.why_not(args))?)
+}
+
+#[inline(always)]
+fn run(txn: &mut Txn, db: DbIndex, keyed: Keyed, handler: Handler, reply: &mut Reply) -> Result<()> {
     keyed.check_room(txn)?;
-    Call::new(txn, db, keyed).run(handler, &mut reply)?;
-    Ok(reply)
+    Ok(Call::new(txn, db, keyed).run(handler, reply)?)
 }
 
-fn decode(mut reply: Reply) -> Response {
-    Response::decode(&mut reply.bytes()).expect("a handler writes one whole reply")
+/// What `answer` writes, as a value.
+#[inline(always)]
+fn response_of(answer: impl FnOnce(&mut Reply) -> Result<()>) -> Result<Response> {
+    let spare = SPARE_REPLY.try_with(Cell::take).ok().flatten();
+    let mut reply = spare.unwrap_or_else(|| Box::new(Reply::new(Protocol::Resp3)));
+    reply.limit_to(MAX_REPLY_BYTES);
+    let response =
+        answer(&mut reply).map(|()| Response::of(&mut reply).expect("a handler writes one whole reply"));
+    reply.clear();
+    let _ = SPARE_REPLY.try_with(|spare| spare.set(Some(reply)));
+    response
 }
 
 impl Db {
@@ -57,25 +77,33 @@ impl Db {
     /// An error reply becomes the matching [`Error`], or else [`Error::Command`], as does a reply of more
     /// than 512 MiB.
     pub fn call<A: AsRef<[u8]>>(&self, args: &[A]) -> Result<Response> {
+        self.call_with(&borrowed(args))
+    }
+
+    pub(super) fn call_with(&self, args: &[&[u8]]) -> Result<Response> {
         guard::enter()?;
-        let (row, args) = resolve(args)?;
+        let (row, engine) = (resolve(args)?, self.engine());
+        let mut hashes = SmallVec::<[u64; 8]>::new();
+        for hash in Keyed::unhashed(&row.spec, args).hash_keys(engine) {
+            engine.prefetch_bucket(self.index, hash);
+            hashes.push(hash);
+        }
         if row.spec.flags.contains(Flags::DENYOOM) {
             self.make_room()?;
         }
-        let keyed = Keyed::unhashed(&row.spec, &args);
-        let hashes: SmallVec<[u64; 8]> = keyed.hash_keys(self.engine()).collect();
-        let keyed = Keyed { hashes: &hashes, ..keyed };
-        let mut claim = Claim::default();
-        keyed.claim(self.engine(), &mut claim);
-        let run = || loop {
-            let mut txn = self.engine().lock(&claim);
-            if !keyed.feed_ahead(&mut txn, self.index, row.family) {
-                break run(&mut txn, self.index, keyed, row.action);
-            }
-            txn.end_slice();
-        };
-        let reply = if row.spec.flags.contains(Flags::WRITE) { self.keyspace().durably(run) } else { run() }?;
-        Ok(decode(reply))
+        let keyed = Keyed { spec: &row.spec, args, hashes: &hashes };
+        engine.prefetch(self.index, &hashes, row.spec.flags.contains(Flags::WRITE));
+        response_of(|reply| {
+            let mut run = || loop {
+                let mut txn = engine.begin();
+                keyed.lock(&mut txn, Patience::Forever);
+                if !keyed.feed_ahead(&mut txn, self.index, row.family) {
+                    break run(&mut txn, self.index, keyed, row.action, reply);
+                }
+                txn.end_slice();
+            };
+            if row.spec.flags.contains(Flags::WRITE) { self.keyspace().durably(run) } else { run() }
+        })
     }
 
     /// Runs `body` with `keys` locked and the clock stopped, so that nobody sees it half done. As with
@@ -158,8 +186,12 @@ impl Transaction<'_> {
 
     /// See [`Db::call`]. A command on a whole database counts as using undeclared keys.
     pub fn call<A: AsRef<[u8]>>(&mut self, args: &[A]) -> Result<Response> {
-        let (row, args) = resolve(args)?;
-        let keyed = Keyed::unhashed(&row.spec, &args);
+        self.call_with(&borrowed(args))
+    }
+
+    pub(super) fn call_with(&mut self, args: &[&[u8]]) -> Result<Response> {
+        let row = resolve(args)?;
+        let keyed = Keyed::unhashed(&row.spec, args);
         if keyed.is_exclusive() {
             return Err(Error::UndeclaredKey);
         }
@@ -167,6 +199,6 @@ impl Transaction<'_> {
         if row.spec.flags.contains(Flags::DENYOOM) {
             self.room.clone()?;
         }
-        run(&mut self.txn, self.db, keyed, row.action).map(decode)
+        response_of(|reply| run(&mut self.txn, self.db, keyed, row.action, reply))
     }
 }

@@ -335,6 +335,12 @@ impl Reply {
         &self.tail
     }
 
+    /// For one whole reply: its bytes, if it is a string that was not copied.
+    pub(super) fn only_shared_string(&self) -> Option<&[u8]> {
+        let [Chunk::Owned(header), string] = &self.chunks[..] else { return None };
+        header.starts_with(b"$").then(|| string.bytes())
+    }
+
     /// Everything, if it is in one piece already.
     #[inline]
     pub(crate) fn contiguous(&self) -> Option<&[u8]> {

@@ -180,3 +180,16 @@ fn sort_needs_other_keys_only_for_a_pattern_with_a_star() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn long_strings_come_back_whole_alone_or_among_others_and_leave_nothing_behind() -> Result<()> {
+    use ebbtide::Response::{Array, Bytes, Null};
+    let ((db, _), long) = (open(), "0123456789".repeat(5000));
+    db.set("long", &long)?;
+    assert_eq!(db.call(&["GET", "long"])?, Bytes(bytes(&long)));
+    assert_eq!(db.call(&["MGET", "long"])?, Array(vec![Bytes(bytes(&long))]));
+    assert_eq!(db.call(&["MGET", "none", "long"])?, Array(vec![Null, Bytes(bytes(&long))]));
+    assert!(db.call(&["SET", "long", "x", "GET", "IFEQ"]).is_err());
+    assert_eq!(db.call(&["GET", "none"])?, Null);
+    Ok(())
+}

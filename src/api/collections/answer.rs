@@ -4,8 +4,13 @@ use crate::resp::Response;
 use crate::text::{parse_f64, parse_i64};
 
 /// The shape of each command's reply is fixed, so a mismatch is a bug, and panics.
-pub(super) trait Answer {
+pub(super) trait Answer: Sized {
     fn from_response(response: Response) -> Self;
+
+    /// From one entry of a map.
+    fn from_pair(first: Response, second: Response) -> Self {
+        Self::from_response(Response::Array(vec![first, second]))
+    }
 }
 
 fn unexpected(response: &Response) -> ! {
@@ -71,10 +76,9 @@ impl<T: Answer> Answer for Vec<T> {
         match response {
             Response::Null => Vec::new(),
             Response::Array(items) => items.into_iter().map(T::from_response).collect(),
-            Response::Map(pairs) => pairs
-                .into_iter()
-                .map(|(name, value)| T::from_response(Response::Array(vec![name, value])))
-                .collect(),
+            Response::Map(pairs) => {
+                pairs.into_iter().map(|(name, value)| T::from_pair(name, value)).collect()
+            }
             other => unexpected(&other),
         }
     }
@@ -90,6 +94,10 @@ impl<T: Answer, const N: usize> Answer for [T; N] {
 impl<A: Answer, B: Answer> Answer for (A, B) {
     fn from_response(response: Response) -> Self {
         let [first, second] = <[Response; 2]>::from_response(response);
+        Self::from_pair(first, second)
+    }
+
+    fn from_pair(first: Response, second: Response) -> Self {
         (A::from_response(first), B::from_response(second))
     }
 }

@@ -56,7 +56,7 @@ impl Store for &Db {}
 
 impl sealed::Commands for &Db {
     fn run(&mut self, args: &[&[u8]]) -> Result<Response> {
-        self.call(args)
+        self.call_with(args)
     }
 }
 
@@ -64,7 +64,7 @@ impl Store for &mut Transaction<'_> {}
 
 impl sealed::Commands for &mut Transaction<'_> {
     fn run(&mut self, args: &[&[u8]]) -> Result<Response> {
-        self.call(args)
+        self.call_with(args)
     }
 }
 
