@@ -4,7 +4,7 @@ use std::task::Poll;
 
 use super::args::{ScanOptions, small_integer};
 use super::{Call, DATA_COMMANDS, Family, Handler, Keys, Outcome, Refusal, commands, is, sort};
-use crate::keyspace::{Cursor, DbIndex, Entry, Event, EventClass, Key};
+use crate::keyspace::{Cursor, DbIndex, Entry, Event, EventClass, Key, Patience};
 use crate::resp::Reply;
 use crate::text::{glob_matches, parse_i64};
 use crate::value::Kind;
@@ -172,7 +172,8 @@ fn scan(call: &mut Call, reply: &mut Reply) -> Outcome {
         Ok(())
     })?;
     let (start, mut found) = (reply.mark(), 0);
-    let next = call.txn.scan(call.db, cursor, options.count, |entry| {
+    let patience = if call.may_retry { Patience::Brief } else { Patience::Forever };
+    let next = call.txn.scan(call.db, cursor, options.count, patience, |entry| {
         if wanted.is_none_or(|kind| kind == entry.kind()) && options.matches(entry.key()) {
             reply.bulk(entry.key());
             found += 1;

@@ -91,19 +91,20 @@ impl Txn<'_> {
     /// Visits about `count` keys. A key that is there throughout a scan is visited exactly once.
     ///
     /// A transaction that is not exclusive must hold nothing. It starts afresh in each shard, and stops early
-    /// rather than wait long for one.
+    /// if `patience` runs out.
     pub(crate) fn scan(
         &mut self,
         db: DbIndex,
         mut cursor: Cursor,
         mut count: usize,
+        patience: Patience,
         mut visit: impl FnMut(Entry),
     ) -> Option<Cursor> {
         let (engine, is_exclusive) = (self.engine(), self.is_exclusive());
         loop {
             if !is_exclusive && cursor.shard() < engine.shards() {
                 *self = engine.begin();
-                if !self.take_shard(cursor.shard(), Patience::Brief) {
+                if !self.take_shard(cursor.shard(), patience) {
                     return Some(cursor);
                 }
             }

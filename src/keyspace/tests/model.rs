@@ -139,10 +139,16 @@ impl Trial {
             || self.model.keys().filter(|name| name.0 == 0).map(|name| name.1.clone()).collect();
         let fresh = || Scan { cursor: Cursor::START, owed: keys_of_db_0(), given: BTreeSet::new() };
         let mut scan = self.scan.take().unwrap_or_else(fresh);
-        let next = self.engine.lock(&Claim::exclusive()).scan(0, scan.cursor, 8, |entry| {
-            assert!(self.live(&(0, entry.key().to_vec())).is_some(), "a dead key was seen");
-            assert!(scan.given.insert(entry.key().to_vec()), "a key came twice");
-        });
+        let next = self.engine.lock(&Claim::exclusive()).scan(
+            0,
+            scan.cursor,
+            8,
+            crate::keyspace::Patience::Forever,
+            |entry| {
+                assert!(self.live(&(0, entry.key().to_vec())).is_some(), "a dead key was seen");
+                assert!(scan.given.insert(entry.key().to_vec()), "a key came twice");
+            },
+        );
         self.apply_events();
         scan.owed.retain(|key| self.model.contains_key(&(0, key.clone())));
         match next {

@@ -153,3 +153,17 @@ fn bad_settings_and_commands_name_their_cause() {
     assert_eq!(db.call(&["GET"]).unwrap_err().to_string(), "ERR wrong number of arguments for 'get' command");
     assert!(db.call::<&str>(&[]).unwrap_err().to_string().starts_with("ERR unknown command"));
 }
+
+#[test]
+fn a_scan_by_command_waits_for_work_on_the_whole_database() -> ebbtide::Result<()> {
+    let (db, _) = without_threads();
+    fill(&db, "key", 5000, 1, Expiry::Never);
+    std::thread::scope(|scope| {
+        let others = scope.spawn(|| (0..20).try_for_each(|_| db.call(&["KEYS", "*"]).map(drop)));
+        while !others.is_finished() {
+            let ebbtide::Response::Array(page) = db.call(&["SCAN", "0", "COUNT", "10000"])? else { panic!() };
+            assert!(matches!(&page[1], ebbtide::Response::Array(keys) if keys.len() == 5000));
+        }
+        others.join().unwrap()
+    })
+}
