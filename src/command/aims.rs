@@ -25,8 +25,13 @@ pub(crate) struct Aims<'a> {
 impl<'a> Aims<'a> {
     #[inline]
     pub(crate) fn add(&mut self, Keyed { spec, args, hashes }: Keyed<'a>) {
-        let flags = spec.flags;
-        let members = match args.get(2..).unwrap_or_default() {
+        self.add_for(spec.flags, args.get(2..).unwrap_or_default(), hashes);
+    }
+
+    /// For a command with these flags, these arguments after its first key, and the hashes of its keys.
+    #[inline]
+    pub(crate) fn add_for(&mut self, flags: Flags, rest: &[&'a [u8]], hashes: &[u64]) {
+        let members = match rest {
             [first, ..] if flags.contains(Flags::AT_FIRST) => std::slice::from_ref(first),
             [.., last] if flags.contains(Flags::AT_LAST) => std::slice::from_ref(last),
             all if flags.contains(Flags::AT_EACH) => &all[..all.len().min(MOST_MEMBERS)],
@@ -43,7 +48,7 @@ impl<'a> Aims<'a> {
                 return;
             }
             members.iter().for_each(|member| self.aims.push(Aim::Member(member, intent)));
-            if let Some(score) = args.get(2).filter(|_| flags.contains(Flags::AT_SCORE)) {
+            if let Some(score) = rest.first().filter(|_| flags.contains(Flags::AT_SCORE)) {
                 let score = parse_f64(score.strip_prefix(b"(").unwrap_or(score));
                 score.into_iter().for_each(|score| self.aims.push(Aim::Score(score, intent)));
             }

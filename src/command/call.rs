@@ -67,8 +67,8 @@ impl<'a> Keyed<'a> {
             && keys.any(|(bytes, &hash)| txn.feed_ahead(db, Key { bytes, hash }, intent))
     }
 
-    /// For a command in a transaction or script, which no limit on memory stops once it has begun: refuses to add
-    /// to a shard that can address little more.
+    /// For a command in a transaction or script, which no limit on memory stops once it has begun: refuses to
+    /// add to a shard that can address little more.
     #[inline(always)]
     pub(crate) fn check_room(&self, txn: &mut Txn) -> Outcome {
         if txn.engine().memory.has_crowded_table() { self.check_crowding(txn) } else { Ok(()) }

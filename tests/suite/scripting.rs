@@ -156,8 +156,12 @@ fn deep_nesting_is_an_error_and_not_a_crash() {
         ("return string.rep('a', 3e5):find(string.rep('a?', 3e5))", "pattern too complex"),
         ("return assert(loadstring('return ' .. string.rep('(', 1e5)))", "syntax levels"),
         ("return cmsgpack.unpack(string.rep('\\144', 1e4))", "stack"),
-        ("local t = {} t.t = t
-          local function g(n) if n == 0 then cjson.encode(t) end string.gsub('a', 'a', function() g(n - 1) end) end g(180)", "nesting"),
+        (
+            "local t = {} t.t = t
+          local function g(n) if n == 0 then cjson.encode(t) end
+          string.gsub('a', 'a', function() g(n - 1) end) end g(180)",
+            "nesting",
+        ),
     ] {
         eval_fails(&mut client, script, error);
     }
@@ -236,7 +240,8 @@ fn a_slow_script_ends_busy_by_finishing() {
 }
 
 /// Small in memory, and hours of work to compare or to read as numbers.
-const LONG_STRINGS: &str = "local t, s = {}, string.rep('0', 4e6) local both = {s .. 10, s .. 16} for i = 1, 1e5 do t[i] = both[i % 2 + 1] end";
+const LONG_STRINGS: &str = "local t, s = {}, string.rep('0', 4e6)
+    local both = {s .. 10, s .. 16} for i = 1, 1e5 do t[i] = both[i % 2 + 1] end";
 /// Thirty elements, and a length of 2^29.
 const HOLES: &str = "local t = {} for i = 29, 0, -1 do t[2 ^ i] = 1 end";
 
@@ -270,7 +275,8 @@ fn a_runaway_script_leads_to_busy_and_yields_to_kill() {
             &format!("{LONG_STRINGS} table.sort(t)"),
             &format!("{LONG_STRINGS} table.sort(t, math.max)"),
             &format!("{HOLES} table.foreachi(t, math.randomseed)"),
-            "local t = {} for i = 1, 1e5 do t[i] = i end while true do table.insert(t, 1, table.remove(t, 1)) end",
+            "local t = {} for i = 1, 1e5 do t[i] = i end
+             while true do table.insert(t, 1, table.remove(t, 1)) end",
             "local s = string.rep('x', 2e7) while true do s:upper() end",
             "local s = string.rep('x', 2e7) while true do table.concat({s, s}) end",
         ] {

@@ -52,6 +52,15 @@ impl Claim {
         self.exclusive = true;
     }
 
+    /// Work that may log holds some shard even if it has no key, or exclusive work could not wait it out.
+    #[cfg(feature = "server")]
+    #[inline]
+    pub(crate) fn hold_at_least(&mut self, shard: impl FnOnce() -> usize) {
+        if self.shards.is_empty() {
+            self.add_shard(shard());
+        }
+    }
+
     #[inline]
     pub(crate) fn add_shard(&mut self, shard: usize) {
         if let Err(position) = self.shards.binary_search(&(shard as u16)) {

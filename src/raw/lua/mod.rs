@@ -1,13 +1,13 @@
-//! Lua 5.1's stack behind safe types. mlua's own types keep every string and table in a side stack and protect
-//! every allocation, which costs more than a short script does.
+//! Lua 5.1's stack behind safe types. mlua's own types keep every string and table in a side stack and
+//! protect every allocation, which costs more than a short script does.
 //!
 //! Lua raises an error with `longjmp`, which must never pass a Rust frame that owns something. So:
 //!
 //! - [`Stack`] calls only what cannot raise. It reads and writes tables without metamethods, checks keys and
 //!   the stack's room itself, and runs Lua code under `lua_pcall`.
 //! - The allocator refuses nothing while Rust code runs. [`Stack`] checks the limit before it allocates.
-//! - A [`Native`] returns its error, which is raised once its frames are gone. A panic is caught there too, and
-//!   resumed in the Rust code that called Lua.
+//! - A [`Native`] returns its error, which is raised once its frames are gone. A panic is caught there too,
+//!   and resumed in the Rust code that called Lua.
 //! - No finalizer can run inside an allocation, since Lua code has no way to make a userdata. Nor can it load
 //!   bytecode, which Lua trusts.
 //!
@@ -33,8 +33,9 @@ pub(crate) use native::Native;
 pub(crate) use read::Value;
 pub(crate) use stack::{ELEMENT_BYTES, Slot, Stack};
 
-/// Lua collects whenever its heap has doubled, and each collection marks all the libraries. An untouched block
-/// that counts as live makes that rare, and is small enough for the garbage to stay in the processor's cache.
+/// Lua collects whenever its heap has doubled, and each collection marks all the libraries. An untouched
+/// block that counts as live makes that rare, and is small enough for the garbage to stay in the processor's
+/// cache.
 const BALLAST_BYTES: usize = 64 << 10;
 
 /// What all the coroutines of an interpreter have in common.
@@ -58,8 +59,8 @@ impl Lua {
     /// What `set_up` leaves on the stack stays there, as the arguments of every [`Lua::with`].
     pub(crate) fn new(checkpoint: Native, set_up: impl FnOnce(&mut Stack) -> Result<()>) -> Result<Lua> {
         let shared = Rc::new(Shared { heap: Heap::new(), checkpoint, panic: Cell::new(None) });
-        // SAFETY: `shared` outlives the state. Nothing here can raise, since every allocation succeeds, and at
-        // most two of the stack's first twenty slots are in use.
+        // SAFETY: `shared` outlives the state. Nothing here can raise, since every allocation succeeds, and
+        // at most two of the stack's first twenty slots are in use.
         let state = unsafe {
             let state = ffi::lua_newstate(heap::allocate, Rc::as_ptr(&shared).cast_mut().cast());
             for open in [
@@ -91,8 +92,8 @@ impl Lua {
     #[inline]
     pub(crate) fn with<R>(&mut self, limit_bytes: usize, work: impl FnOnce(&mut Stack) -> R) -> R {
         self.shared.heap.set_limit(limit_bytes);
-        // SAFETY: no Lua code is running, so the frame is the state's first. It has at least `kept` values, and
-        // room for twenty.
+        // SAFETY: no Lua code is running, so the frame is the state's first. It has at least `kept` values,
+        // and room for twenty.
         let mut stack = unsafe {
             ffi::lua_settop(self.state, self.kept as _);
             Stack::new(self.state, &self.shared, self.kept, ffi::LUA_MINSTACK as usize, false)

@@ -1,8 +1,8 @@
 //! One frame of Lua's stack, and the ways to change it.
 //!
 //! A frame's arguments are never popped, so their strings can be borrowed for as long as it lasts. Anything
-//! else is popped only through `&mut self`, or by the reader that pushed it. A slot that does not exist, or is
-//! not the table that it is said to be, is a panic.
+//! else is popped only through `&mut self`, or by the reader that pushed it. A slot that does not exist, or
+//! is not the table that it is said to be, is a panic.
 
 use std::cell::Cell;
 use std::ffi::c_int;
@@ -68,8 +68,8 @@ impl<'f> Stack<'f> {
         self.shared.heap.reserve(bytes)
     }
 
-    /// Fails if a buffer outside Lua has outgrown the limit on Lua's memory. Tables can share their parts, so a
-    /// small value can have an enormous encoding.
+    /// Fails if a buffer outside Lua has outgrown the limit on Lua's memory. Tables can share their parts, so
+    /// a small value can have an enormous encoding.
     #[inline]
     pub(crate) fn check_buffer(&self, len: usize) -> Result<()> {
         if len > self.shared.heap.limit_bytes() { Err(Error::out_of_memory()) } else { Ok(()) }
@@ -239,7 +239,8 @@ impl<'f> Stack<'f> {
         Ok(())
     }
 
-    /// Sets the field whose key is the value in another slot to false, unless it is nil. This needs no memory.
+    /// Sets the field whose key is the value in another slot to false, unless it is nil. This needs no
+    /// memory.
     pub(crate) fn clear_field(&mut self, table: Slot, key: Slot) -> Result<()> {
         if self.field(table, key, |value| Ok(value != Value::Nil))? {
             // SAFETY: `field` has checked both slots and made room, and the key is in the table already.

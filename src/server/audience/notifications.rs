@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU16, Ordering::SeqCst};
 
 use smallvec::SmallVec;
 
-use super::pubsub::PubSub;
+use super::pubsub::{PubSub, Topic};
 use crate::config::KeyspaceEvents;
 use crate::keyspace::{Change, DbIndex, Event, EventClass};
 
@@ -29,7 +29,8 @@ impl Notifications {
     #[inline]
     pub(in crate::server) fn publish(&self, pubsub: &PubSub, &Change { db, key, event, .. }: &Change) {
         let chosen = self.chosen();
-        if chosen.is_empty() || !chosen.intersects(classes(event)) {
+        let is_heard = || pubsub.len(Topic::Channel) + pubsub.len(Topic::Pattern) > 0;
+        if chosen.is_empty() || !chosen.intersects(classes(event)) || !is_heard() {
             return;
         }
         if chosen.contains(KeyspaceEvents::KEYSPACE) {

@@ -6,7 +6,7 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
 
 use parking_lot::RwLock;
 
@@ -54,6 +54,8 @@ type Table = RwLock<HashMap<Box<[u8]>, Subscribers>>;
 #[derive(Default)]
 pub(in crate::server) struct PubSub {
     tables: [Table; 3],
+    /// Their lengths, so that publishers need not all write to the lock of one that is empty.
+    lens: [AtomicUsize; 3],
     /// A script can publish without end while a subscriber's thread has no turn to apply its output limit.
     inbox_limit_bytes: AtomicUsize,
 }
@@ -72,7 +74,9 @@ impl PubSub {
     pub(in crate::server) fn subscribe(&self, session: &mut Session, topic: Topic, name: &[u8]) {
         if session.subscriptions.0[topic as usize].insert(name.into()) {
             let client = Arc::clone(&session.client);
-            self.table(topic).write().entry(name.into()).or_default().insert(client.id, client);
+            let mut table = self.table(topic).write();
+            table.entry(name.into()).or_default().insert(client.id, client);
+            self.lens[topic as usize].store(table.len(), SeqCst);
             session.flags.insert(SessionFlags::SUBSCRIBED);
         }
     }
@@ -89,6 +93,7 @@ impl PubSub {
             subscribers.remove(&session.client.id);
             if subscribers.is_empty() {
                 table.remove(name);
+                self.lens[topic as usize].store(table.len(), SeqCst);
             }
         }
     }
@@ -104,6 +109,9 @@ impl PubSub {
     /// Returns the number of deliveries.
     pub(in crate::server) fn publish(&self, channel: &[u8], message: &[u8]) -> usize {
         let direct = self.publish_to(Topic::Channel, b"message", channel, message);
+        if self.len(Topic::Pattern) == 0 {
+            return direct;
+        }
         let patterns = self.table(Topic::Pattern).read();
         let matching = patterns.iter().filter(|(pattern, _)| glob_matches(pattern, channel));
         direct
@@ -117,12 +125,15 @@ impl PubSub {
     }
 
     fn publish_to(&self, topic: Topic, kind: &[u8], channel: &[u8], message: &[u8]) -> usize {
+        if self.len(topic) == 0 {
+            return 0;
+        }
         self.table(topic).read().get(channel).map_or(0, |all| self.deliver(all, &[kind, channel, message]))
     }
 
     /// How many names have a subscriber.
     pub(in crate::server) fn len(&self, topic: Topic) -> usize {
-        self.table(topic).read().len()
+        self.lens[topic as usize].load(SeqCst)
     }
 
     pub(in crate::server) fn names(&self, topic: Topic) -> Vec<Box<[u8]>> {

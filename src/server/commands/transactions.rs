@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Action, Command, SessionHandler};
-use crate::command::{Family, Flags, Keyed, Keys, Outcome, Refusal, commands};
+use crate::command::{Family, Flags, Keyed, Keys, Outcome, Refusal, Spec, commands};
 use crate::keyspace::{Claim, Txn};
 use crate::resp::Reply;
 use crate::server::audience;
@@ -99,6 +99,15 @@ impl Queue {
     }
 }
 
+/// Whether a transaction can hold this session command, after commands with the `earlier` flags, without
+/// being exclusive. Two that each published twice could have their messages interleaved.
+pub(in crate::server) fn runs_beside_others(spec: &Spec, earlier: Flags) -> bool {
+    match spec.name {
+        "publish" | "spublish" => !earlier.contains(Flags::PUBSUB),
+        name => ["echo", "ping", "time"].contains(&name),
+    }
+}
+
 /// Keeps an admitted request for EXEC.
 pub(in crate::server) fn enqueue(request: &mut Request, reply: &mut Reply) -> Outcome {
     let (keyed, limit) = (request.keyed(), request.config().client_query_buffer_limit);
@@ -108,6 +117,7 @@ pub(in crate::server) fn enqueue(request: &mut Request, reply: &mut Reply) -> Ou
     }
     match request.command.action {
         Action::Data(_) => keyed.claim(&request.worker.server.engine, &mut queue.claim),
+        Action::Session(_) if runs_beside_others(keyed.spec, queue.flags) => {}
         // It may be a script, or look at every shard.
         Action::Session(_) => queue.claim.make_exclusive(),
     }
@@ -167,6 +177,7 @@ fn exec(request: &mut Request, reply: &mut Reply) -> Outcome {
     }
     let mut claim = request.session.queue.claim.clone();
     request.session.watched.claim(&mut claim);
+    request.anchor(&mut claim);
     request.in_transaction(&claim, |session, txn| {
         let queue = std::mem::take(&mut session.queue);
         if session.watched.is_intact(txn) {

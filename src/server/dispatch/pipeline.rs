@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::Request;
 use crate::command::{Aims, Flags, Keyed, Refusal};
 use crate::keyspace::prefetch::{BATCH_COMMANDS, BATCH_KEYS};
-use crate::keyspace::{DbIndex, Engine, Tick};
+use crate::keyspace::{DbIndex, Tick};
 use crate::resp::{Limits, Parsed, Parser, ProtocolError, Reply, inline_words};
 use crate::server::audience::blocking;
 use crate::server::commands::{COMMANDS, Command};
@@ -17,7 +17,9 @@ use crate::server::dispatch;
 use crate::server::net::large_args::LargeArgs;
 use crate::server::net::worker::Worker;
 use crate::server::observe::TURN_NANOS;
+use crate::server::script::forecast;
 use crate::server::session::{Park, Session};
+use crate::server::state::Server;
 
 /// The input that a connection may use up before the others have a turn.
 const TURN_BYTES: usize = 128 << 10;
@@ -48,18 +50,18 @@ struct Batch<'i> {
 
 impl Batch<'_> {
     #[inline(never)]
-    fn prefetch_objects(&self, engine: &Engine, db: DbIndex) {
+    fn prefetch_objects(&self, server: &Server, db: DbIndex) {
+        let requests = self.requests.iter().filter_map(|Queued { command, args, hashes, .. }| {
+            let (args, hashes) = (&self.args[args.clone()], &self.hashes[hashes.clone()]);
+            command.map(|command| Keyed { spec: &command.spec, args, hashes })
+        });
         let mut aims = Aims::default();
-        for Queued { command, args, hashes, .. } in &self.requests {
-            if let Some(Command { spec, .. }) = command {
-                aims.add(Keyed {
-                    spec,
-                    args: &self.args[args.clone()],
-                    hashes: &self.hashes[hashes.clone()],
-                });
-            }
+        requests.clone().for_each(|request| aims.add(request));
+        aims.prefetch(&server.engine, db);
+        // Scripts are among the few commands that have this flag.
+        if self.flags.contains(Flags::SKIP_MONITOR) {
+            forecast::prefetch(server, db, requests);
         }
-        aims.prefetch(engine, db);
     }
 }
 
@@ -134,7 +136,7 @@ impl Pipeline<'_> {
         *self.parser = Parser::default();
         let (engine, db) = (&self.worker.server.engine, self.session.db);
         if engine.prefetch(db, &batch.hashes, batch.flags.contains(Flags::WRITE)) {
-            batch.prefetch_objects(engine, db);
+            batch.prefetch_objects(&self.worker.server, db);
         }
         self.session.trace.tick = Tick::now();
         for request in &batch.requests {

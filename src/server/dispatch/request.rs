@@ -51,6 +51,12 @@ impl<'a, 'e> Request<'a, 'e> {
         (spec.flags | queue.flags & INHERITED).difference(queue.lacking & (Flags::STALE | Flags::LOADING))
     }
 
+    /// Completes the claim of a transaction or script, which may have no keys.
+    #[inline]
+    pub(in crate::server) fn anchor(&self, claim: &mut Claim) {
+        claim.hold_at_least(|| self.session.client.id as usize % self.server().engine.shards());
+    }
+
     /// Runs `work` in the transaction that the request is a part of, or else in a new one. If that cannot be
     /// had at once the request is parked, and `work` does not run.
     pub(in crate::server) fn in_transaction(

@@ -96,7 +96,7 @@ impl Default for Trace {
 /// When a request that is about to run begins.
 #[inline(always)]
 pub(super) fn begin(request: &Request) -> Tick {
-    if request.txn.is_some() { Tick::now() } else { request.session.trace.tick }
+    request.session.trace.tick
 }
 
 /// Accounts for a request that has run, unless it was parked.

@@ -9,6 +9,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use super::confinement::is_confined;
+use super::forecast::{Lookup, lookups};
+use super::lexer;
 use super::shebang::Flags;
 
 const MAX_EVICTABLE_SCRIPTS: usize = 500;
@@ -49,6 +51,7 @@ pub(super) struct Script {
     pub(super) flags: Flags,
     /// It is short, and touches only the keys that it is given.
     pub(super) is_confined: bool,
+    pub(super) lookups: Box<[Lookup]>,
     is_cached: AtomicBool,
     last_use: AtomicU64,
 }
@@ -56,8 +59,16 @@ pub(super) struct Script {
 impl Script {
     /// `code` is what follows any shebang, and compiles.
     pub(super) fn new(digest: Digest, source: &[u8], flags: Flags, code: &[u8]) -> Script {
-        let (is_cached, last_use) = (AtomicBool::new(true), AtomicU64::new(0));
-        Script { digest, source: source.into(), flags, is_confined: is_confined(code), is_cached, last_use }
+        let tokens = lexer::tokens(code);
+        Script {
+            digest,
+            source: source.into(),
+            flags,
+            is_confined: tokens.as_deref().is_some_and(is_confined),
+            lookups: tokens.as_deref().map(lookups).unwrap_or_default(),
+            is_cached: AtomicBool::new(true),
+            last_use: AtomicU64::new(0),
+        }
     }
 
     /// Once false, it stays false.

@@ -60,6 +60,7 @@ fn evaluate(request: &mut Request, name: Name, imposed: Flags, reply: &mut Reply
     let is_confined = found.as_ref().is_some_and(|found| found.script.is_confined);
     if is_confined {
         request.keyed().claim(&worker.server.engine, &mut claim);
+        request.anchor(&mut claim);
     } else {
         claim.make_exclusive();
     }

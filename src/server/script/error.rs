@@ -1,5 +1,5 @@
-//! Errors as scripts and their clients see them. One that begins with its own code, as on the wire, is a table
-//! `{err = text}` in Lua.
+//! Errors as scripts and their clients see them. One that begins with its own code, as on the wire, is a
+//! table `{err = text}` in Lua.
 
 use super::run::{RUN, checkpoint};
 use crate::raw::lua::{Error, Result, Stack, Value};
@@ -36,7 +36,8 @@ pub(super) fn caught(stack: &mut Stack) -> Result<()> {
     }
 }
 
-/// Makes the reply for an error that ends a script. Lua calls it before the stack unwinds, so it has the line.
+/// Makes the reply for an error that ends a script. Lua calls it before the stack unwinds, so it has the
+/// line.
 pub(super) fn record_failure(stack: &mut Stack) -> Result<()> {
     let generic = |stack: &Stack, text: &[u8]| [b"ERR ", &relocate(stack, text)[..]].concat();
     let mut text = match stack.argument(1) {

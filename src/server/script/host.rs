@@ -125,6 +125,8 @@ fn unknown_command(args: &[&[u8]]) -> Refusal {
 impl Host for ScriptHost<'_, '_> {
     fn call(&mut self, args: &[&[u8]], reply: &mut Reply) -> bool {
         reply.limit_to(self.worker.max_reply_bytes.get());
+        // The time in Lua is not the command's.
+        self.session.trace.tick = Tick::now();
         let outcome = self.admit(args).and_then(|command| {
             let (worker, session, txn) = (self.worker, &mut *self.session, Some(&mut *self.txn));
             dispatch::execute(&mut Request { worker, session, command, args, hashes: &[], txn }, reply)

@@ -1,9 +1,9 @@
 //! Lua 5.1 scripts.
 //!
 //! Each request thread has an interpreter, and all share one cache of sources. A script runs in an exclusive
-//! transaction, which makes it atomic whatever keys it touches, unless [`confinement`] has proved that the shards
-//! of its declared keys will do. A thread finds a script that it has run before without writing to anything
-//! shared.
+//! transaction, which makes it atomic whatever keys it touches, unless [`confinement`] has proved that the
+//! shards of its declared keys will do. A thread finds a script that it has run before without writing to
+//! anything shared.
 //!
 //! [`commands`] admits a script and [`host`] runs the commands that it calls. [`engine`] and the rest know
 //! Lua and the wire format, but nothing of the server.
@@ -14,8 +14,10 @@ pub(super) mod commands;
 mod confinement;
 mod engine;
 mod error;
+pub(super) mod forecast;
 mod from_resp;
 mod host;
+mod lexer;
 mod library;
 mod number;
 mod run;

@@ -156,3 +156,23 @@ fn a_field_aborts_a_watch_if_it_dies_after_it_whenever_it_is_removed() {
         assert!(exec(&mut late, &["HLEN h"]).is(&[1].into()), "{holding}");
     }
 }
+
+#[test]
+fn the_messages_of_two_transactions_or_scripts_are_not_interleaved() {
+    const ROUNDS: usize = 200;
+    let server = server();
+    let mut listener = server.client();
+    listener.run("SUBSCRIBE c");
+    let twice = r#"EVAL 'redis.call("publish", "c", "a") redis.call("publish", "c", "b")' 0"#;
+    let transaction = ["MULTI", "PUBLISH c a", "PUBLISH c b", "EXEC"];
+    let ways = [&transaction[..], &transaction, &[twice], &[twice]];
+    std::thread::scope(|scope| {
+        for requests in ways {
+            let mut client = server.client();
+            scope.spawn(move || client.pipeline(requests.repeat(ROUNDS)));
+        }
+    });
+    for _ in 0..ways.len() * ROUNDS {
+        ["a", "b"].into_iter().for_each(|message| listener.check_next(["message", "c", message]));
+    }
+}

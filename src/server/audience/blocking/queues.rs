@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst, fence};
 
 use dashmap::DashMap;
 use smallvec::SmallVec;
@@ -185,9 +185,11 @@ impl Waiters {
             && take_on(QueueName { shard, db, key: key.into() })
     }
 
-    /// For exclusive work, which may reach any key: has this thread serve every ready queue, and returns whether
-    /// there is one. If not, none becomes ready but through that work.
+    /// For exclusive work, which may reach any key: has this thread serve every ready queue, and returns
+    /// whether there is one. If not, none becomes ready but through that work.
     pub(super) fn help_any_ready(&self, txn: &mut Txn) -> bool {
+        // Orders the closing of the gate before the look at which shards have queues.
+        fence(SeqCst);
         // A push that came before the gate closed may still be under way.
         txn.wait_out_others_in(self.queues.occupied());
         let mut is_helping = false;

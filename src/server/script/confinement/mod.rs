@@ -1,42 +1,44 @@
 //! Proving from its source that a script can run under the locks of its declared keys alone, beside others.
 //!
 //! Finding out while it runs would be too late. Two scripts that have each written, and then each want the
-//! other's shard, can neither wait nor be undone. So a script is *confined* only if all of this is plain to see:
+//! other's shard, can neither wait nor be undone. So a script is *confined* only if all of this is plain to
+//! see:
 //!
-//! - It has no loop and no function, and calls nothing but the [`FUNCTIONS`], by their own names. So it ends as
-//!   surely as a transaction does, and needs no BUSY.
-//! - It cannot change `KEYS`, which it only indexes or counts, and never hides a name that the proof relies on.
-//! - Each command is named by a literal and touches only its keys. Each of those is `KEYS[...]`, or a variable
-//!   to which nothing else has been assigned so far. Control only moves forward, so later assignments are moot.
+//! - It has no loop and no function, and calls nothing but the [`FUNCTIONS`], by their own names. So it ends
+//!   as surely as a transaction does, and needs no BUSY.
+//! - It cannot change `KEYS`, which it only indexes or counts, and never hides a name that the proof relies
+//!   on.
+//! - Each command is named by a literal and touches only its keys. Each of those is `KEYS[...]`, or a
+//!   variable to which nothing else has been assigned so far. Control only moves forward, so later
+//!   assignments are moot.
 //!
-//! Anything else runs exclusively, which is always right. The source has compiled, so its syntax is not checked.
+//! Anything else runs exclusively, which is always right. The source has compiled, so its syntax is not
+//! checked.
 
-mod lexer;
 #[cfg(test)]
 mod tests;
 
 use std::collections::HashMap;
 
+use super::lexer::Token::{self, Literal, Number, Word};
+use super::lexer::is_among;
 use crate::command::{Flags, Keys};
-use crate::server::commands::{Action, COMMANDS};
-use lexer::Token::{self, Literal, Number, Word};
+use crate::server::commands::{Action, COMMANDS, transactions};
 
-const MAX_SOURCE_BYTES: usize = 8 << 10;
+const MAX_TOKENS: usize = 2_000;
 /// None of these runs Lua code or changes its arguments. A library's name stands for all that is in it.
-const FUNCTIONS: &str = "assert error select tonumber tostring type unpack bit cjson.decode cjson.encode cmsgpack \
-    math string.byte string.char string.format string.len string.lower string.sub string.upper struct table.concat \
+const FUNCTIONS: &str = "assert error select tonumber tostring type unpack bit cmsgpack math struct \
+    cjson.decode cjson.encode table.concat \
+    string.byte string.char string.format string.len string.lower string.sub string.upper \
     redis.error_reply redis.setresp redis.sha1hex redis.status_reply redis.replicate_commands";
-/// Beside the names in [`FUNCTIONS`]. `_VERSION` is a string, and would pass for a key where its variable ends.
+/// Beside the names in [`FUNCTIONS`]. `_VERSION` is a string, and would pass for a key where its variable
+/// ends.
 const RESERVED: [&[u8]; 4] = [b"KEYS", b"_G", b"_VERSION", b"server"];
 const OPERATORS: &str = "+ - * / % ^ .. == ~= < <= > >= and or";
 
-pub(super) fn is_confined(code: &[u8]) -> bool {
-    let tokens = (code.len() <= MAX_SOURCE_BYTES).then(|| lexer::tokens(code)).flatten();
-    tokens.is_some_and(|tokens| Proof { rest: &tokens, holds_key: HashMap::new() }.statements().is_some())
-}
-
-fn is_among(words: &str, word: &[u8]) -> bool {
-    words.split_ascii_whitespace().any(|known| known.as_bytes() == word)
+pub(super) fn is_confined(tokens: &[Token]) -> bool {
+    let mut proof = Proof { rest: tokens, holds_key: HashMap::new(), earlier: Flags::empty() };
+    tokens.len() <= MAX_TOKENS && proof.statements().is_some()
 }
 
 /// What is known of an expression.
@@ -56,6 +58,8 @@ struct Proof<'t, 's> {
     rest: &'t [Token<'s>],
     /// By name, so a variable is doubted for the sake of any other that has had its name.
     holds_key: HashMap<&'s [u8], bool>,
+    /// Those of the commands so far.
+    earlier: Flags,
 }
 
 impl<'s> Proof<'_, 's> {
@@ -141,7 +145,7 @@ impl<'s> Proof<'_, 's> {
         match *self.rest {
             [Word(b"#"), Word(b"KEYS"), next, ..] if next != Word(b"[") => self.rest = &self.rest[2..],
             [Word(b"#" | b"-" | b"not"), ..] => _ = self.next().and_then(|_| self.operand())?,
-            [Word(b"nil" | b"true" | b"false") | Number | Literal(None), ..] => _ = self.next(),
+            [Word(b"nil" | b"true" | b"false") | Number(_) | Literal(None), ..] => _ = self.next(),
             [Literal(Some(text)), ..] => return self.next().and(Some(Known::Text(text))),
             [Word(b"{"), ..] => self.table()?,
             _ => return self.primary(),
@@ -208,11 +212,13 @@ impl<'s> Proof<'_, 's> {
         is_allowed.then_some(Known::Several)
     }
 
-    fn keeps_to_declared_keys(&self, arguments: &[Known]) -> bool {
+    fn keeps_to_declared_keys(&mut self, arguments: &[Known]) -> bool {
         let Some(&Known::Text(name)) = arguments.first() else { return false };
         let Some(command) = COMMANDS.find(&[name]) else { return false };
+        let earlier = self.earlier;
+        self.earlier |= command.spec.flags;
         if matches!(command.action, Action::Session(_)) {
-            return ["time", "publish", "spublish"].contains(&command.spec.name);
+            return transactions::runs_beside_others(&command.spec, earlier);
         }
         // A call at the end may bring more words, some of which could be keys.
         let more = if arguments.last() == Some(&Known::Several) { 4 } else { 0 };

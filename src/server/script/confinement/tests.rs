@@ -1,12 +1,26 @@
-use super::is_confined;
+use fastrand::Rng;
+
+use crate::command::Keys;
+use crate::resp::Reply;
+use crate::server::commands::COMMANDS;
+use crate::server::script::cache::Cache;
+use crate::server::script::engine::{Engine, Invocation, Name};
+use crate::server::script::lexer::tokens;
+use crate::server::script::run::Host;
+
+fn is_confined(source: &[u8]) -> bool {
+    super::is_confined(&tokens(source).unwrap())
+}
 
 #[test]
 fn limiters_and_locks_are_confined() {
     for source in [
         "return 1",
         "return redis.call('GET', KEYS[1])",
-        "if server.call(\"get\", KEYS[1]) == ARGV[1] then return redis.pcall('del', KEYS[1]) else return 0 end",
-        "local n = redis.call('incr', KEYS[1]) if n == 1 then redis.call('pexpire', KEYS[1], ARGV[1]) end return n",
+        "if server.call(\"get\", KEYS[1]) == ARGV[1]
+         then return redis.pcall('del', KEYS[1]) else return 0 end",
+        "local n = redis.call('incr', KEYS[1])
+         if n == 1 then redis.call('pexpire', KEYS[1], ARGV[1]) end return n",
         "local key, other = KEYS[1], KEYS[#KEYS] -- for each
          local now = redis.call('time')[1] * 1e+3 --[==[ while ]] ]==]
          local state = redis.call('hmget', key, 'tokens', \"it's \\\" for\")
@@ -67,6 +81,7 @@ fn any_doubt_about_a_key_or_about_ending_is_enough() {
         "redis.call('object', 'encoding', 'x')",
         "redis.call('keys', '*')",
         "redis.call('select', 1)",
+        "redis.call('publish', 'a', 1) redis.call('publish', 'a', 2)",
         "local t = {[redis.call('get', 'x')] = 1}",
         "-- a comment\r k = 1",
         "--[=[ ]] ]=] k = 1",
@@ -86,4 +101,78 @@ fn any_doubt_about_a_key_or_about_ending_is_enough() {
     for doubt in doubts {
         assert!(!is_confined(around(doubt).as_bytes()), "{doubt}");
     }
+}
+
+/// Answers every command with a key's name, and notes whether any named a key that was not declared.
+struct Witness {
+    calls: usize,
+    has_strayed: bool,
+}
+
+const DECLARED: [&[u8]; 2] = [b"first", b"second"];
+
+impl Host for Witness {
+    fn call(&mut self, args: &[&[u8]], reply: &mut Reply) -> bool {
+        let keys = COMMANDS.find(args).map_or(Keys::None, |command| command.spec.keys);
+        self.calls += 1;
+        self.has_strayed |= keys.positions(args).any(|position| !DECLARED.contains(&args[position]));
+        reply.bulk("stored");
+        true
+    }
+
+    fn knows(&self, _: &[&[u8]]) -> bool {
+        true
+    }
+
+    fn is_killed(&mut self) -> bool {
+        false
+    }
+}
+
+/// Expands each capital in `text` that names a rule.
+fn generate(rng: &mut Rng, text: &str, depth: usize) -> String {
+    let expand = |word: &str| {
+        let choices = match word {
+            "N" => "a | a | b | b | KEYS | tostring",
+            "E" if depth > 3 => "KEYS[1] | a",
+            "E" => {
+                "KEYS[1] | KEYS[2] | KEYS[#KEYS] | a | a | b | ARGV[1] | 'x' | ( E ) | E .. E | E or E | \
+                    E and E | { E } | N | tostring( E ) | unpack(ARGV) | redis.pcall('get', E )"
+            }
+            "T" => "N | N | N | N [1] | ( N )[1] | N [1][1]",
+            "S" if depth > 3 => "b = a",
+            "S" => {
+                "local N = E | local N , N = E , E | T = E | T , T = E , E | do S ; S end | \
+                    if E then S else S end | if not E then S end | redis.pcall('get', E ) | \
+                    redis.pcall('del', E , E ) | redis.pcall('mset', E , E )"
+            }
+            _ => return word.to_owned(),
+        };
+        let choice = rng.choice(choices.split(" | ").collect::<Vec<_>>()).unwrap();
+        generate(rng, choice, depth + 1)
+    };
+    text.split(' ').map(expand).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn no_generated_script_that_is_confined_strays_when_it_runs() {
+    let seed = fastrand::u64(..);
+    println!("seed {seed}");
+    let (mut rng, mut engine, mut cache) = (Rng::with_seed(seed), Engine::new(), Cache::default());
+    let (mut confined_calls, mut strays, memory_limit_bytes) = (0, 0, 16 << 20);
+    for _ in 0..3_000 {
+        let outline = "local a, b = KEYS[1], KEYS[2] ; S ; S ; redis.call('mget', a, KEYS[1])";
+        let source = generate(&mut rng, outline, 0);
+        let compiled =
+            engine.prepare(&mut cache, Name::Source(source.as_bytes()), memory_limit_bytes).unwrap();
+        let call =
+            Invocation { compiled: &compiled, keys: &DECLARED, arguments: &[b"p", b"q"], memory_limit_bytes };
+        let mut witness = Witness { calls: 0, has_strayed: false };
+        _ = engine.run(&call, &mut witness, &mut Reply::default());
+        assert!(!(compiled.script.is_confined && witness.has_strayed), "{source}");
+        confined_calls += if compiled.script.is_confined { witness.calls } else { 0 };
+        strays += usize::from(witness.has_strayed);
+        cache.clear();
+    }
+    assert!(confined_calls > 100 && strays > 100, "{confined_calls} calls, {strays} strays");
 }

@@ -1,5 +1,5 @@
-//! The libraries that scripts have beside Lua's own, and what replaces parts of those. Each behaves as Valkey's
-//! does, error messages included.
+//! The libraries that scripts have beside Lua's own, and what replaces parts of those. Each behaves as
+//! Valkey's does, error messages included.
 
 mod arguments;
 mod bit;

@@ -1,5 +1,5 @@
-//! The common cases of functions that Lua leaves to `sprintf` and `strtod`, or does a byte at a time. Every other
-//! case, and so every error, is Lua's own.
+//! The common cases of functions that Lua leaves to `sprintf` and `strtod`, or does a byte at a time. Every
+//! other case, and so every error, is Lua's own.
 
 use super::{Arguments, Library};
 use crate::raw::lua::{Error, Result, Stack, Value};

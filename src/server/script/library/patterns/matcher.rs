@@ -1,7 +1,8 @@
 //! Lua 5.1's pattern language.
 //!
 //! Backtracking can take exponential time, so the matcher counts its work towards the script's
-//! checkpoints. As in Lua, a pattern ends at its first zero byte, and a fault in it is found only once it is reached.
+//! checkpoints. As in Lua, a pattern ends at its first zero byte, and a fault in it is found only once it is
+//! reached.
 
 use std::ops::Range;
 

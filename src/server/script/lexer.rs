@@ -2,14 +2,15 @@
 
 use memchr::memmem;
 
-const KEYWORDS: &str = "and break do else elseif end false for function if in local nil not or repeat return then \
-    true until while";
+const MAX_SOURCE_BYTES: usize = 64 << 10;
+const KEYWORDS: &str = "and break do else elseif end false for function if in local nil not or repeat \
+    return then true until while";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Token<'s> {
     /// A name, a keyword or a symbol.
     Word(&'s [u8]),
-    Number,
+    Number(&'s [u8]),
     /// A string, with its bytes if they stand in the source as they are.
     Literal(Option<&'s [u8]>),
 }
@@ -17,17 +18,24 @@ pub(super) enum Token<'s> {
 impl<'s> Token<'s> {
     pub(super) fn name(self) -> Option<&'s [u8]> {
         match self {
-            Token::Word(word) if is_in_name(&word[0]) && !super::is_among(KEYWORDS, word) => Some(word),
+            Token::Word(word) if is_in_name(&word[0]) && !is_among(KEYWORDS, word) => Some(word),
             _ => None,
         }
     }
+}
+
+/// `words` are separated by spaces.
+pub(super) fn is_among(words: &str, word: &[u8]) -> bool {
+    words.split_ascii_whitespace().any(|known| known.as_bytes() == word)
 }
 
 fn is_in_name(byte: &u8) -> bool {
     byte.is_ascii_alphanumeric() || *byte == b'_'
 }
 
-pub(super) fn tokens(mut rest: &[u8]) -> Option<Vec<Token<'_>>> {
+/// `None` for a source that is too long to be worth reading.
+pub(super) fn tokens(source: &[u8]) -> Option<Vec<Token<'_>>> {
+    let mut rest = Some(source).filter(|source| source.len() <= MAX_SOURCE_BYTES)?;
     let mut tokens = Vec::new();
     while !rest.is_empty() {
         let word = |len| (Some(Token::Word(&rest[..len])), len);
@@ -39,7 +47,7 @@ pub(super) fn tokens(mut rest: &[u8]) -> Option<Vec<Token<'_>>> {
             }
             [b'[', ..] if let Some(len) = long_bracket_len(rest) => (Some(Token::Literal(None)), len),
             [b'"' | b'\'', ..] => quoted(rest)?,
-            [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => (Some(Token::Number), number_len(rest)),
+            [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => number(rest),
             [first, ..] if is_in_name(first) => word(rest.iter().take_while(|byte| is_in_name(byte)).count()),
             [b'.', b'.', b'.', ..] => word(3),
             [b'.', b'.', ..] | [b'=' | b'~' | b'<' | b'>', b'=', ..] => word(2),
@@ -67,8 +75,9 @@ fn quoted(text: &[u8]) -> Option<(Option<Token<'_>>, usize)> {
     Some((Some(Token::Literal(Some(&text[1..end]).filter(|inside| !inside.contains(&b'\\')))), end + 1))
 }
 
-fn number_len(text: &[u8]) -> usize {
+fn number(text: &[u8]) -> (Option<Token<'_>>, usize) {
     let digits = text.iter().take_while(|byte| matches!(byte, b'0'..=b'9' | b'.')).count();
     let sign = if matches!(text[digits..], [b'e' | b'E', b'+' | b'-', ..]) { 2 } else { 0 };
-    digits + sign + text[digits + sign..].iter().take_while(|byte| is_in_name(byte)).count()
+    let len = digits + sign + text[digits + sign..].iter().take_while(|byte| is_in_name(byte)).count();
+    (Some(Token::Number(&text[..len])), len)
 }
