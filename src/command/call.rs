@@ -62,9 +62,12 @@ impl<'a> Keyed<'a> {
             "hash" => Intent::EditFields,
             _ => Intent::Replace,
         };
-        let mut keys = self.positions().map(|position| self.args[position]).zip(self.hashes);
-        txn.modes().contains(Modes::FEEDING)
-            && keys.any(|(bytes, &hash)| txn.feed_ahead(db, Key { bytes, hash }, intent))
+        let engine = txn.engine();
+        let mut keys = self.positions().enumerate().map(|(index, position)| {
+            let bytes = self.args[position];
+            self.hashes.get(index).map_or_else(|| engine.key(bytes), |&hash| Key { bytes, hash })
+        });
+        txn.modes().contains(Modes::FEEDING) && keys.any(|key| txn.feed_ahead(db, key, intent))
     }
 
     /// For a command in a transaction or script, which no limit on memory stops once it has begun: refuses to

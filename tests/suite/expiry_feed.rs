@@ -1,5 +1,6 @@
 //! The expiry feed over the wire.
 
+use std::io::Write;
 use std::time::Duration;
 
 use crate::array;
@@ -159,4 +160,23 @@ fn a_promoted_replica_feeds_exactly_what_its_primary_had_not() {
     assert_eq!(follower.info("expired_feed_appended").unwrap(), "0");
     follower.ok("REPLICAOF NO ONE");
     assert_fed_once(&mut follower, jobs);
+}
+
+#[test]
+fn deleting_a_hash_with_many_dead_fields_feeds_them_in_slices() {
+    let server = Server::with(&["--expired-feed", "feed", "--enable-debug-command", "yes"]);
+    let (mut client, mut listener) = (server.client(), server.client());
+    client.ok("DEBUG SET-ACTIVE-EXPIRE 0");
+    client.ok("CONFIG SET notify-keyspace-events Etg");
+    let script = "for i = 1, 1000 do redis.call('HSETEX', 'h', 'PX', 1, 'FIELDS', 1, i, 'v') end \
+                  redis.call('HSET', 'h', 'alive', 'v') redis.call('SET', 'clock', 'v', 'PX', 1)";
+    client.call(&["EVAL", script, "0"]);
+    client.await_reply("EXISTS clock", 0);
+    listener.run("SUBSCRIBE __keyevent@0__:xadd __keyevent@0__:del");
+    listener.read();
+    client.stream().write_all(b"DEL h\r\n").unwrap();
+    client.check_next(1);
+    client.check("XLEN feed", 1001);
+    let appends_before = (0..).take_while(|_| listener.read()[2].text() == "feed").count();
+    assert!(appends_before >= 10);
 }

@@ -2,7 +2,7 @@
 //! shows the same values.
 
 mod data;
-mod process;
+pub(super) mod process;
 mod requests;
 mod roles;
 

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 
 use crate::keyspace::Room;
 use crate::server::allocator;
+use crate::server::info::process::resident_bytes;
 use crate::server::net::worker::Message;
 use crate::server::state::Server;
 
@@ -79,6 +80,8 @@ struct Trimmer {
     most_used: usize,
     traffic: u64,
     traffic_when_trimmed: u64,
+    /// Compaction may go on freeing blocks for many seconds, so trimming goes on for as long as it pays.
+    paid: bool,
 }
 
 impl Trimmer {
@@ -90,10 +93,12 @@ impl Trimmer {
         self.most_used = self.most_used.max(used);
         let shrunk = self.most_used - used > WORTH_IT_BYTES + self.most_used / 8;
         let is_much = |since: u64| traffic.abs_diff(since) > WORTH_IT_BYTES as u64;
-        if shrunk || is_much(self.traffic_when_trimmed) && !is_much(self.traffic) {
+        if self.paid || shrunk || is_much(self.traffic_when_trimmed) && !is_much(self.traffic) {
+            let resident = resident_bytes();
             server.mailboxes.get().into_iter().flatten().for_each(|mailbox| mailbox.send(Message::Trim));
             thread::sleep(HAND_IN);
             mimalloc::collect(true);
+            self.paid = resident > resident_bytes() + WORTH_IT_BYTES + used / 64;
             (self.most_used, self.traffic_when_trimmed) = (used, traffic);
         }
         self.traffic = traffic;
