@@ -6,6 +6,7 @@
 
 mod aims;
 pub(crate) mod args;
+mod batch;
 mod bitmaps;
 mod call;
 mod dump;
@@ -35,6 +36,7 @@ use std::sync::LazyLock;
 
 pub(crate) use aims::Aims;
 pub(crate) use args::{Args, integer, is};
+pub(crate) use batch::{Batch, Queued};
 pub(crate) use call::{Block, Call, Handler, Keyed};
 pub(crate) use refusal::{Outcome, Refusal, whole_or_nothing};
 pub(crate) use spec::{Command, Family, Flags, Keys, Positions, Spec, commands};

@@ -9,8 +9,7 @@ use std::time::Duration;
 
 use memchr::memchr;
 
-use crate::command::{Call, DATA_COMMANDS, Handler, Keyed, Refusal, Row, is};
-use crate::keyspace::prefetch::BATCH_COMMANDS;
+use crate::command::{self, Call, DATA_COMMANDS, Handler, Keyed, Refusal, is};
 use crate::keyspace::{Claim, DbIndex, Engine, Modes, Patience, Txn};
 use crate::resp::{Limits, Parsed, Parser, Reply};
 use crate::text::parse_u64;
@@ -43,38 +42,22 @@ pub(crate) struct Flaw {
     pub(crate) reason: String,
 }
 
-struct Command {
-    /// `None` if it is no data command.
-    row: Option<&'static Row<Handler>>,
-    args: Range<usize>,
-    hashes: Range<usize>,
-    /// In the input.
+/// Where a command stands in the input.
+struct Span {
     bytes: Range<usize>,
     ends_unit: bool,
 }
 
-#[derive(Default)]
-struct Batch<'i> {
-    commands: Vec<Command>,
-    args: Vec<&'i [u8]>,
-    hashes: Vec<u64>,
-}
-
-impl Batch<'_> {
-    #[inline]
-    fn keyed(&self, command: &Command) -> Option<Keyed<'_>> {
-        let (args, hashes) = (&self.args[command.args.clone()], &self.hashes[command.hashes.clone()]);
-        Some(Keyed { spec: &command.row?.spec, args, hashes })
-    }
-}
+type Command = command::Queued<Handler, Span>;
+type Batch<'i> = command::Batch<'i, Handler, Span>;
 
 pub(crate) struct Player<'e, O> {
     engine: &'e Engine,
     pub(crate) origin: O,
     db: DbIndex,
     parser: Parser,
-    /// How far the search for an EXEC has come from its MULTI, so that a transaction that arrives in pieces is
-    /// read in linear time.
+    /// How far the search for an EXEC has come from its MULTI, so that a transaction that arrives in pieces
+    /// is read in linear time.
     search: (Parser, usize),
     reply: Reply,
 }
@@ -111,18 +94,18 @@ impl<'e, O: Origin> Player<'e, O> {
 
     /// Runs the whole units of `input` and returns their length. The next input must start with the rest.
     pub(crate) fn play(&mut self, input: &[u8]) -> Result<usize, Flaw> {
-        let (mut batch, mut played) = (Batch::default(), 0);
+        let (mut batch, mut played) = (Batch::new(), 0);
         loop {
             self.fill(input, played, &mut batch)?;
             let Some(last) = batch.commands.last() else { return Ok(played) };
             while self.engine.modes().contains(Modes::CAPTURE_BEHIND) {
                 thread::sleep(BACKPRESSURE_WAIT);
             }
-            self.engine.prefetch(self.db, &batch.hashes, true);
-            for unit in batch.commands.split_inclusive(|command| command.ends_unit) {
+            batch.prefetch(self.engine, self.db);
+            for unit in batch.commands.split_inclusive(|command| command.note.ends_unit) {
                 self.run_unit(input, &batch, unit)?;
             }
-            played = last.bytes.end;
+            played = last.note.bytes.end;
         }
     }
 
@@ -132,21 +115,15 @@ impl<'e, O: Origin> Player<'e, O> {
     }
 
     fn fill<'i>(&mut self, input: &'i [u8], mut start: usize, batch: &mut Batch<'i>) -> Result<(), Flaw> {
-        let Batch { commands, args, hashes } = batch;
-        commands.clear();
-        args.clear();
-        hashes.clear();
+        batch.clear();
         let (mut is_in_multi, mut row) = (false, None);
-        while is_in_multi || commands.len() < BATCH_COMMANDS {
-            let (first_arg, first_hash) = (args.len(), hashes.len());
-            let Some(end) = parse::<O>(&mut self.parser, input, start, args)? else { break };
-            let own = &args[first_arg..];
+        while is_in_multi || !batch.is_full() {
+            let first_arg = batch.args.len();
+            let Some(end) = parse::<O>(&mut self.parser, input, start, &mut batch.args)? else { break };
+            let (own, was_in_multi) = (&batch.args[first_arg..], is_in_multi);
             row = DATA_COMMANDS.resolve_after(row, own);
-            let was_in_multi = is_in_multi;
             match row {
-                Some(row) => {
-                    Keyed::unhashed(&row.spec, own).hash_keys(self.engine).for_each(|hash| hashes.push(hash))
-                }
+                Some(_) => {}
                 None if is_in_multi => is_in_multi = !is_bare(own, "exec"),
                 None if !is_bare(own, "multi") => {}
                 None if self.has_exec(input, start)? => is_in_multi = true,
@@ -154,10 +131,9 @@ impl<'e, O: Origin> Player<'e, O> {
             }
             if is_in_multi != was_in_multi {
                 // MULTI and EXEC have done their work.
-                args.truncate(first_arg);
+                batch.args.truncate(first_arg);
             }
-            let (args, hashes) = (first_arg..args.len(), first_hash..hashes.len());
-            commands.push(Command { row, args, hashes, bytes: start..end, ends_unit: !is_in_multi });
+            batch.push(self.engine, row, first_arg, Span { bytes: start..end, ends_unit: !is_in_multi });
             start = end;
         }
         Ok(())
@@ -178,7 +154,8 @@ impl<'e, O: Origin> Player<'e, O> {
 
     #[inline]
     fn run_unit(&mut self, input: &[u8], batch: &Batch, unit: &[Command]) -> Result<(), Flaw> {
-        let (bytes, mut txn) = (unit[0].bytes.start..unit[unit.len() - 1].bytes.end, self.engine.begin());
+        let (bytes, mut txn) =
+            (unit[0].note.bytes.start..unit[unit.len() - 1].note.bytes.end, self.engine.begin());
         match batch.keyed(&unit[0]).filter(|keyed| !keyed.hashes.is_empty()) {
             Some(keyed) => keyed.lock(&mut txn, Patience::Forever),
             None => {
@@ -196,9 +173,9 @@ impl<'e, O: Origin> Player<'e, O> {
         for command in unit {
             let outcome = match batch.keyed(command).zip(command.row) {
                 Some((keyed, row)) => self.run_data(&mut txn, keyed, row.action),
-                None => self.run_other(&batch.args[command.args.clone()]),
+                None => self.run_other(batch.args_of(command)),
             };
-            outcome.map_err(|reason| Flaw { offset: command.bytes.start, reason })?;
+            outcome.map_err(|reason| Flaw { offset: command.note.bytes.start, reason })?;
         }
         self.origin.end(&input[bytes], self.db);
         Ok(())

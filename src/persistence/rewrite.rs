@@ -4,9 +4,9 @@
 //! log is sound, the new increment is listed after it before it is used. Otherwise (the first log, or one
 //! after a failed sync or a full sync) the new files count only once the base is whole.
 //!
-//! The base must be exactly what is in memory. Were a dead key left out but not yet removed, a clock that steps
-//! back, or a new primary's, could revive it, and the increment would then change a key that a replay lacks. So
-//! dead keys are swept before the instant, and whatever is left at the instant is kept.
+//! The base must be exactly what is in memory. Were a dead key left out but not yet removed, a clock that
+//! steps back, or a new primary's, could revive it, and the increment would then change a key that a replay
+//! lacks. So dead keys are swept before the instant, and whatever is left at the instant is kept.
 
 use std::io::{self, ErrorKind, Read};
 use std::path::Path;

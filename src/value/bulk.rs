@@ -39,8 +39,8 @@ pub(crate) trait Bulk: Collection {
     }
 }
 
-/// A filter spares nearly every search. Its hash is not keyed, so chosen names can force all of them, which is
-/// no more than adding those one by one costs.
+/// A filter spares nearly every search. Its hash is not keyed, so chosen names can force all of them, which
+/// is no more than adding those one by one costs.
 fn are_distinct<T: Bytes, R>(members: &[(T, R)]) -> bool {
     const FILTER_BITS: usize = 16 * FEW;
     let mut filter = [0u64; FILTER_BITS / 64];

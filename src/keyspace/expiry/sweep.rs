@@ -17,8 +17,9 @@ const BURST: Duration = Duration::from_micros(100);
 /// which it was preempted.
 const MAX_BURST: Duration = Duration::from_millis(2);
 
-/// It makes up one part in this many of its lost time in each burst. On a saturated core the arrears grow until
-/// that keeps it at its budget, whereas one late wake-up is not followed by a second stall for requests.
+/// It makes up one part in this many of its lost time in each burst. On a saturated core the arrears grow
+/// until that keeps it at its budget, whereas one late wake-up is not followed by a second stall for
+/// requests.
 const ARREARS_PER_BURST: u32 = 16;
 
 /// The result of [`Keyspace::sweep`](crate::Keyspace::sweep).
@@ -194,7 +195,8 @@ impl Engine {
             && !self.listener.as_ref().is_some_and(|listener| listener.is_behind())
     }
 
-    /// Sweeps for a moment. Returns false while more is to be removed of what was dead at `instant`, and may be.
+    /// Sweeps for a moment. Returns false while more is to be removed of what was dead at `instant`, and may
+    /// be.
     pub(crate) fn sweep_up_to(&self, instant: UnixMs) -> bool {
         // Without threads, the listener may only be called on those of the keyspace's user.
         let may_sweep =

@@ -9,8 +9,8 @@ use crate::keyspace::changes::Scope;
 use crate::keyspace::tables::Tables;
 use crate::keyspace::{Engine, Item, Key, Txn};
 
-/// A table takes its final size once it has one in this many of the keys that are expected. That spares moving
-/// the rest, and a false claim wastes only so much.
+/// A table takes its final size once it has one in this many of the keys that are expected. That spares
+/// moving the rest, and a false claim wastes only so much.
 const EARNEST_SHARE: usize = 16;
 
 pub(crate) struct Fresh<'e> {

@@ -132,7 +132,8 @@ impl Lanes {
         let mut roll = self.roll.lock();
         let (round, lanes) = (self.rounds.open.fetch_add(1, SeqCst), std::mem::take(&mut roll.lanes));
         drop(roll);
-        // A commit reads the round under its lane's lock, so each that joined this one is finished when found.
+        // A commit reads the round under its lane's lock, so each that joined this one is finished when
+        // found.
         let collect = |index: usize| std::mem::take(self.lanes[index].lock().sheet(round));
         let mut sheets: Vec<Sheet> = lanes.into_iter().map(collect).collect();
         merge(&mut sheets);

@@ -1,8 +1,9 @@
 //! The ordered log: every transaction's effects as one stream of RESP commands.
 //!
-//! A transaction commits, while it still holds its shards, to its own thread's *lane*, and writes nothing that
-//! other threads write. Whoever needs the stream *merges* the lanes into it: a request thread before a batch
-//! of replies, a replica's sender, or a lane that has grown long. A merge closes one *round* of commits.
+//! A transaction commits, while it still holds its shards, to its own thread's *lane*, and writes nothing
+//! that other threads write. Whoever needs the stream *merges* the lanes into it: a request thread before a
+//! batch of replies, a replica's sender, or a lane that has grown long. A merge closes one *round* of
+//! commits.
 //!
 //! Any prefix of the stream that ends between transactions is a state that existed, because the stream has
 //! transaction A before B whenever A's commit came before B's:
@@ -96,7 +97,8 @@ impl Log {
         self.lanes.last_used_round()
     }
 
-    /// How many transactions this thread has committed to any log. It tells whether some work logged anything.
+    /// How many transactions this thread has committed to any log. It tells whether some work logged
+    /// anything.
     #[inline]
     pub(crate) fn own_commits() -> u64 {
         OWN_COMMITS.get()

@@ -1,25 +1,19 @@
 //! Running the requests that have arrived, a batch at a time.
-//!
-//! A batch is parsed, its keys are hashed and prefetched, and only then is it run, so that its cache misses
-//! overlap. This is most of what makes a pipeline fast.
 
 use std::ops::ControlFlow::{self, Break, Continue};
-use std::ops::Range;
 
 use super::Request;
-use crate::command::{Aims, Flags, Keyed, Refusal};
-use crate::keyspace::prefetch::{BATCH_COMMANDS, BATCH_KEYS};
-use crate::keyspace::{DbIndex, Tick};
+use crate::command::{self, Flags, Refusal};
+use crate::keyspace::Tick;
 use crate::resp::{Limits, Parsed, Parser, ProtocolError, Reply, inline_words};
 use crate::server::audience::blocking;
-use crate::server::commands::{COMMANDS, Command};
+use crate::server::commands::{Action, COMMANDS, Command};
 use crate::server::dispatch;
 use crate::server::net::large_args::LargeArgs;
 use crate::server::net::worker::Worker;
 use crate::server::observe::TURN_NANOS;
 use crate::server::script::forecast;
 use crate::server::session::{Park, Session};
-use crate::server::state::Server;
 
 /// The input that a connection may use up before the others have a turn.
 const TURN_BYTES: usize = 128 << 10;
@@ -32,38 +26,8 @@ pub(in crate::server) enum Stop {
     Parked(Park),
 }
 
-struct Queued {
-    command: Option<&'static Command>,
-    args: Range<usize>,
-    hashes: Range<usize>,
-    /// Where the next request starts.
-    end: usize,
-}
-
-struct Batch<'i> {
-    requests: Vec<Queued>,
-    args: Vec<&'i [u8]>,
-    hashes: Vec<u64>,
-    /// Those of all its commands.
-    flags: Flags,
-}
-
-impl Batch<'_> {
-    #[inline(never)]
-    fn prefetch_objects(&self, server: &Server, db: DbIndex) {
-        let requests = self.requests.iter().filter_map(|Queued { command, args, hashes, .. }| {
-            let (args, hashes) = (&self.args[args.clone()], &self.hashes[hashes.clone()]);
-            command.map(|command| Keyed { spec: &command.spec, args, hashes })
-        });
-        let mut aims = Aims::default();
-        requests.clone().for_each(|request| aims.add(request));
-        aims.prefetch(&server.engine, db);
-        // Scripts are among the few commands that have this flag.
-        if self.flags.contains(Flags::SKIP_MONITOR) {
-            forecast::prefetch(server, db, requests);
-        }
-    }
-}
+/// Each request's note is where the next one starts.
+type Batch<'i> = command::Batch<'i, Action, usize>;
 
 pub(in crate::server) struct Pipeline<'a> {
     pub(in crate::server) worker: &'a Worker,
@@ -78,12 +42,7 @@ pub(in crate::server) struct Pipeline<'a> {
 impl Pipeline<'_> {
     /// Returns how much of `input` it is done with. `large_args` belong to the first request.
     pub(in crate::server) fn run(&mut self, input: &[u8], large_args: &LargeArgs) -> (usize, Stop) {
-        let mut batch = Batch {
-            requests: Vec::with_capacity(BATCH_COMMANDS),
-            args: Vec::with_capacity(BATCH_COMMANDS * 5),
-            hashes: Vec::with_capacity(BATCH_COMMANDS),
-            flags: Flags::empty(),
-        };
+        let mut batch = Batch::new();
         let (mut consumed, mut began) = (0, None);
         self.session.trace.overran = false;
         self.reply.protocol = self.session.protocol;
@@ -109,7 +68,7 @@ impl Pipeline<'_> {
         batch: &mut Batch<'i>,
     ) -> ControlFlow<Stop> {
         let obstacle = self.fill(input, large_args, *consumed, batch);
-        if batch.requests.is_empty() {
+        if batch.commands.is_empty() {
             let inline = obstacle.and_then(|parsed| match parsed {
                 Parsed::Inline(length) => Ok(Some((inline_words(&input[*consumed..][..length])?, length))),
                 Parsed::Array(_) | Parsed::Incomplete => Ok(None),
@@ -134,18 +93,15 @@ impl Pipeline<'_> {
         // What ended the batch is parsed afresh when it comes first: a request before it may park, or lift a
         // limit.
         *self.parser = Parser::default();
-        let (engine, db) = (&self.worker.server.engine, self.session.db);
-        if engine.prefetch(db, &batch.hashes, batch.flags.contains(Flags::WRITE)) {
-            batch.prefetch_objects(&self.worker.server, db);
+        let (server, db) = (&self.worker.server, self.session.db);
+        // Scripts are among the few commands that have this flag.
+        if batch.prefetch(&server.engine, db) && batch.flags.contains(Flags::SKIP_MONITOR) {
+            forecast::prefetch(server, db, batch.known());
         }
         self.session.trace.tick = Tick::now();
-        for request in &batch.requests {
-            self.run_one(
-                request.command,
-                &batch.args[request.args.clone()],
-                &batch.hashes[request.hashes.clone()],
-            )?;
-            *consumed = request.end;
+        for request in &batch.commands {
+            self.run_one(request.row, batch.args_of(request), batch.hashes_of(request))?;
+            *consumed = request.note;
         }
         Continue(())
     }
@@ -159,11 +115,7 @@ impl Pipeline<'_> {
         mut end: usize,
         batch: &mut Batch<'i>,
     ) -> Result<Parsed, ProtocolError> {
-        let Batch { requests, args, hashes, flags } = batch;
-        *flags = Flags::empty();
-        requests.clear();
-        args.clear();
-        hashes.clear();
+        batch.clear();
         let engine = &self.worker.server.engine;
         let config = self.worker.config();
         let authenticated = self.session.is_authenticated() || config.requirepass.is_none();
@@ -173,7 +125,7 @@ impl Pipeline<'_> {
         let horizon = end + TURN_BYTES;
         let (table, mut command) = (&*COMMANDS, None);
         loop {
-            let (first_arg, first_hash) = (args.len(), hashes.len());
+            let (first_arg, args) = (batch.args.len(), &mut batch.args);
             let parsed = self.parser.parse(&input[end..], limits, args)?;
             let Parsed::Array(length) = parsed else { return Ok(parsed) };
             if end == 0 {
@@ -183,19 +135,8 @@ impl Pipeline<'_> {
             end += length;
             input = &input[..input.len().min(end.max(horizon))];
             command = table.resolve_after(command, &args[first_arg..]);
-            if let Some(command) = command {
-                *flags |= command.spec.flags;
-                Keyed::unhashed(&command.spec, &args[first_arg..])
-                    .hash_keys(engine)
-                    .for_each(|hash| hashes.push(hash));
-            }
-            requests.push(Queued {
-                command,
-                args: first_arg..args.len(),
-                hashes: first_hash..hashes.len(),
-                end,
-            });
-            if requests.len() == BATCH_COMMANDS || hashes.len() >= BATCH_KEYS {
+            batch.push(engine, command, first_arg, end);
+            if batch.is_full() {
                 return Ok(parsed);
             }
         }

@@ -3,8 +3,8 @@
 //! All replicas read the one copy. It keeps `repl-backlog-size` bytes, or more for a replica that is further
 //! behind, up to the hard limit on that replica's output.
 //!
-//! On a primary the last writes may still be in the log's lanes. Senders merge those, so request threads do it
-//! only when they need the offset.
+//! On a primary the last writes may still be in the log's lanes. Senders merge those, so request threads do
+//! it only when they need the offset.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};

@@ -46,6 +46,7 @@ fn lookup(tokens: &[Token]) -> Option<Lookup> {
 }
 
 /// For a batch of requests, once the entries of their keys have been prefetched.
+#[inline(never)]
 pub(in crate::server) fn prefetch<'a>(
     server: &Server,
     db: DbIndex,

@@ -29,6 +29,30 @@ fn a_replica_hides_dead_keys_but_lets_its_primary_revive_them() {
 }
 
 #[test]
+fn what_a_step_back_of_the_clock_revives_after_a_full_sync_lives_on_the_replica_too() {
+    let (primary, replica) = (Server::with(&DEBUG), Server::start());
+    let mut client = primary.client();
+    client.ok("DEBUG SET-ACTIVE-EXPIRE 0");
+    client.pipeline([
+        "SET k old EX 60",
+        "HSET some live 1",
+        "HSETEX some EX 60 FIELDS 1 f 5",
+        "HSETEX all EX 60 FIELDS 1 f 5",
+    ]);
+    client.ok("DEBUG CLOCK-SKEW 120000");
+    follow(&replica, primary.port());
+    client.ok("DEBUG RELOAD");
+    client.ok("DEBUG CLOCK-SKEW 0");
+    // Each thread notices within a millisecond.
+    std::thread::sleep(std::time::Duration::from_millis(2));
+    client.pipeline(["APPEND k er", "HINCRBY some f 1", "HINCRBY all f 1", "WAIT 1 0"]);
+    for server in [&primary, &replica] {
+        let replies = server.client().pipeline(["GET k", "HGET some f", "HGET all f"]);
+        assert_eq!(Vec::from_iter(replies.iter().map(Reply::text)), ["older", "6", "6"]);
+    }
+}
+
+#[test]
 fn a_replica_with_a_slow_clock_loses_keys_with_its_primary() {
     let (primary, replica) = pair(&DEBUG);
     replica.client().ok("DEBUG CLOCK-SKEW -120000");
