@@ -23,6 +23,7 @@ mod table;
 mod throughput;
 mod timed;
 mod traffic;
+mod transfers;
 mod valkey_benchmark;
 
 use std::path::PathBuf;
@@ -68,6 +69,7 @@ const SCENARIOS: &[(&str, &str, Measure)] = &[
     ("aof", "Writes with appendfsync everysec", persistence::logged_writes),
     ("snapshot", "BGSAVE under saturating writes", persistence::snapshot),
     ("replica", "A primary with one replica on the other core", replication::sync_and_follow),
+    ("transfers", "Saving, loading, replaying and syncing collections and large values", transfers::measure),
     ("feed", "The expiry feed (the peers' storm is unfed)", events::feed),
 ];
 

@@ -7,10 +7,10 @@ use ebbtide::measure::client::Connection;
 
 use crate::catalogue::SET_EX;
 use crate::figure::{Figure, Target};
-use crate::server::{Rig, wait_until};
+use crate::server::{Rig, Server, wait_until};
 
 /// The peers' fastest way: no wait for further replicas, and no file at either end.
-const DISKLESS: &str = "--repl-diskless-sync-delay 0 --repl-diskless-load swapdb";
+pub const DISKLESS: &str = "--repl-diskless-sync-delay 0 --repl-diskless-load swapdb";
 
 fn replicated(connection: &mut Connection) -> Result<()> {
     connection.call(&["SET", "last", "write"])?;
@@ -18,8 +18,8 @@ fn replicated(connection: &mut Connection) -> Result<()> {
     Ok(())
 }
 
-pub fn sync_and_follow(rig: &Rig) -> Result<Vec<Figure>> {
-    let primary = rig.start_loaded(rig.for_peers(DISKLESS))?;
+/// Gives a new replica of `primary`, and the seconds that its sync took.
+pub fn full_sync(rig: &Rig, primary: &Server) -> Result<(Server, f64)> {
     let replica = rig.start_on(&[rig.cores.client], rig.for_peers(DISKLESS))?;
     let mut connection = replica.connect()?;
     let start = Instant::now();
@@ -27,13 +27,18 @@ pub fn sync_and_follow(rig: &Rig) -> Result<Vec<Figure>> {
     wait_until("the full sync", || {
         Ok(connection.info("replication")?.field::<String>("master_link_status")? == "up")
     })?;
-    let sync_time = start.elapsed();
-    ensure!(connection.key_count()? == rig.options.keys, "keys were lost");
+    let seconds = start.elapsed().as_secs_f64();
+    ensure!(connection.key_count()? == primary.connect()?.key_count()?, "keys were lost");
+    Ok((replica, seconds))
+}
 
+pub fn sync_and_follow(rig: &Rig) -> Result<Vec<Figure>> {
+    let primary = rig.start_loaded(rig.for_peers(DISKLESS))?;
+    let (_replica, sync_seconds) = full_sync(rig, &primary)?;
     replicated(&mut primary.connect()?)?;
     let rate = rig.run(SET_EX).long().rate_until(&primary, replicated)?;
     Ok(vec![
-        Figure::cost("full sync (s)", sync_time.as_secs_f64(), Target::Times(2.0)),
+        Figure::cost("full sync (s)", sync_seconds, Target::Times(2.0)),
         Figure::gain("SET EX per second of the primary's CPU (thousands)", rate, Target::Times(2.0)),
     ])
 }
