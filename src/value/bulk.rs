@@ -137,7 +137,7 @@ mod tests {
             for (index, name) in names.iter().enumerate() {
                 grown.insert(name, rest(index).0, rest(index).1);
                 let field = built.view().get_stored(name).unwrap();
-                assert_eq!((&*field.value, field.deadline), rest(index));
+                assert_eq!((&*field.value(), field.deadline), rest(index));
             }
             assert_same_form(&built, &grown);
             assert_eq!((built.stored_len(), built.next_deadline()), (names.len(), grown.next_deadline()));
