@@ -147,9 +147,9 @@ impl Txn<'_> {
         None
     }
 
-    /// A live key however rare they are, passing over the segments that hold only dead ones. Deadlines that were
-    /// brought forward make a segment look alive until a search has been through it, so after `most_in_vain` of
-    /// those this gives up, and the next call gets further.
+    /// A live key however rare they are, passing over the segments that hold only dead ones. Deadlines that
+    /// were brought forward make a segment look alive until a search has been through it, so after
+    /// `most_in_vain` of those this gives up, and the next call gets further.
     pub(crate) fn any_live_key(&mut self, db: DbIndex, mut most_in_vain: usize) -> Poll<Option<Vec<u8>>> {
         let (shards, random) = (self.engine().shards(), fastrand::u64(..));
         for step in 0..shards {

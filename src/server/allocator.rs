@@ -19,8 +19,8 @@ pub(super) fn forgo_huge_pages() {
     crate::raw::split_huge_pages(start, ARENA_ALIGN_BYTES);
 }
 
-/// Gives freed memory back at once, for a server that is evicting. By itself mimalloc keeps it for seconds, in
-/// which values of another size can take as much again elsewhere.
+/// Gives freed memory back at once, for a server that is evicting. By itself mimalloc keeps it for seconds,
+/// in which values of another size can take as much again elsewhere.
 pub(super) fn purge_under_pressure() {
     /// A thread takes a page over when it frees a block there, and then nobody else can give that page back.
     const PAGES_TAKEN_OVER_PER_SIZE: std::ffi::c_long = 4;

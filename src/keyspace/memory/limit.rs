@@ -59,8 +59,8 @@ impl Memory {
         }
     }
 
-    /// Each table may be a few kilobytes from what it has reported. It visits every thread's balance, so it is
-    /// not for the path of a request.
+    /// Each table may be a few kilobytes from what it has reported. It visits every thread's balance, so it
+    /// is not for the path of a request.
     pub(crate) fn used(&self) -> usize {
         self.used.gather()
     }
@@ -124,9 +124,9 @@ impl Memory {
         }
     }
 
-    /// Takes in a change in the tables' overhead. Under a limit it counts as used once it is more than a small
-    /// share, or many databases would take resident memory well past the limit. Evicting frees little of it, so
-    /// the charge is capped, and a small limit is spared it.
+    /// Takes in a change in the tables' overhead. Under a limit it counts as used once it is more than a
+    /// small share, or many databases would take resident memory well past the limit. Evicting frees little
+    /// of it, so the charge is capped, and a small limit is spared it.
     pub(in crate::keyspace) fn charge_for_overhead(&self, change: isize) {
         const FROM_LIMIT_BYTES: usize = 32 << 20;
         let (overhead, charged) = &mut *self.overhead.lock();

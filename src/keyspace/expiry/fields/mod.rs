@@ -97,8 +97,8 @@ impl Scope<'_> {
         self.expire_fields(site, |hash| (*budget > 0).then(|| hash.pop_dead(now))?.inspect(|_| *budget -= 1))
     }
 
-    /// A hash that goes takes all its dead fields to the feed at once, so most are fed before. This feeds some,
-    /// taking their number from `budget`, and returns whether more may be left. The key stays.
+    /// A hash that goes takes all its dead fields to the feed at once, so most are fed before. This feeds
+    /// some, taking their number from `budget`, and returns whether more may be left. The key stays.
     #[inline(never)]
     pub(in crate::keyspace) fn feed_fields_ahead(&mut self, mut site: Site, budget: &mut usize) -> bool {
         let entry = site.table.entry(site.place);
@@ -206,8 +206,9 @@ impl Txn<'_> {
         self.scope.field_time()
     }
 
-    /// Comes before a command that can wait. If `intent` could end a hash with many dead fields at `key`, this
-    /// feeds some of them, and returns whether the command should come again once others have had a turn.
+    /// Comes before a command that can wait. If `intent` could end a hash with many dead fields at `key`,
+    /// this feeds some of them, and returns whether the command should come again once others have had a
+    /// turn.
     pub(crate) fn feed_ahead(&mut self, db: DbIndex, key: Key, intent: Intent) -> bool {
         let (scope, Shard { tables, ledger }) = self.shard(self.engine().shard_of(key.hash));
         let Some(table) = tables.get_mut(db).filter(|table| table.earliest_bound().has_passed(scope.now()))

@@ -1,55 +1,31 @@
 //! The pages that a table's entries live on, in size classes.
 //!
-//! The table owns its pages, so sweepers on different shards free memory without meeting in an allocator,
-//! and dropping a table frees whole pages. Among many classes, one with few entries gets small pages from the
-//! global allocator, down to one slot each, or shards x databases x classes part-filled pages would outweigh the data.
+//! The table owns its pages, so sweepers on different shards free memory without meeting in an allocator, and
+//! dropping a table frees whole pages. Among many classes, one with few entries gets small pages from the
+//! global allocator, down to one slot each, or shards x databases x classes part-filled pages would outweigh
+//! the data.
 //!
 //! Invariant: a page is listed in its class's `open` exactly while it has a free slot, except while it is
 //! being evacuated.
 
+mod class;
+mod evacuate;
 mod renew;
 
 use std::hint::cold_path;
 
 use super::entry::Spill;
 use crate::raw::{Lines, PAGE_BYTES, Page, prefetch, prefetch_bytes};
+pub(super) use class::Class;
+use class::FEW_CLASSES;
+pub(crate) use class::MAX_ENTRY_BYTES;
 use renew::Renewal;
 
 const ALIGN: usize = 8;
 const OFFSET_BITS: u32 = (PAGE_BYTES / ALIGN).ilog2();
 
-/// Steps of a tenth, until the sizes that divide a page evenly lie further apart than that.
-const SIZES: [u16; 52] = [
-    24, 32, 40, 48, 56, 64, 72, 80, 88, 96, 104, 112, 120, 128, 136, 144, 152, 160, 168, 176, 184, 192, 208,
-    224, 240, 256, 280, 304, 336, 368, 400, 440, 480, 528, 584, 648, 712, 776, 856, 960, 1088, 1168, 1256,
-    1360, 1488, 1632, 1816, 2048, 2336, 2728, 3272, 4096,
-];
-pub(crate) const MAX_ENTRY_BYTES: usize = SIZES[SIZES.len() - 1] as usize;
-
-/// Size classes of common allocators, which therefore add nothing to them.
-const SMALL_PAGE_SIZES: [usize; 15] =
-    [256, 384, 512, 640, 768, 896, 1024, 1280, 1536, 1792, 2048, 2560, 3072, 3584, 4096];
-/// Up to this many classes in use all have whole pages, which are quicker to read.
-const FEW_CLASSES: usize = 4;
-/// And so does any class with this much in it.
-const WHOLE_PAGES_FROM_BYTES: usize = 3 * PAGE_BYTES;
-
 /// Up to this size an entry's first line is most of it, so only that is prefetched.
 pub(super) const LARGE_ENTRY_BYTES: usize = 96;
-
-/// The smallest class for each size, in units of [`ALIGN`].
-const CLASS_FOR_SIZE: [u8; MAX_ENTRY_BYTES / ALIGN + 1] = {
-    let mut classes = [0; MAX_ENTRY_BYTES / ALIGN + 1];
-    let (mut units, mut class) = (0, 0);
-    while units < classes.len() {
-        if units * ALIGN > SIZES[class] as usize {
-            class += 1;
-        }
-        classes[units] = class as u8;
-        units += 1;
-    }
-    classes
-};
 
 /// A free slot holds the next free offset where an entry has its deadline, and this for a header.
 const FREE_MARK: [u8; 8] = [0xff; 8];
@@ -73,33 +49,6 @@ impl Handle {
     #[inline(always)]
     fn offset(self) -> usize {
         self.0 as usize * ALIGN % PAGE_BYTES
-    }
-}
-
-/// A slot size, and whether its pages have a side array for spills.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) struct Class(u8);
-
-impl Class {
-    #[inline]
-    pub(super) fn fitting(entry_bytes: usize, spilled: bool) -> Class {
-        Class(CLASS_FOR_SIZE[entry_bytes.div_ceil(ALIGN)] * 2 + u8::from(spilled))
-    }
-
-    #[inline]
-    fn slot_bytes(self) -> usize {
-        usize::from(SIZES[usize::from(self.0 / 2)])
-    }
-
-    /// The size of the next page for a class that has `live` entries: a small part of them, closely filled.
-    fn page_bytes(self, live: usize, classes_in_use: usize) -> usize {
-        let slot = self.slot_bytes();
-        if live * slot >= WHOLE_PAGES_FROM_BYTES || classes_in_use <= FEW_CLASSES {
-            return PAGE_BYTES;
-        }
-        let fitting = &SMALL_PAGE_SIZES[SMALL_PAGE_SIZES.partition_point(|&bytes| bytes < slot)..];
-        let modest = fitting.iter().take_while(|&&bytes| bytes <= live * slot / 8);
-        *modest.max_by_key(|&&bytes| bytes / slot * PAGE_BYTES / bytes).unwrap_or(&fitting[0])
     }
 }
 
@@ -359,44 +308,5 @@ impl Heap {
         self.page_overhead_bytes -= state.overhead_bytes();
         (state.spills, state.small, self.pages[page]) = Default::default();
         self.vacant.push(page as u32);
-    }
-
-    /// A thinly filled page of a class that has more free room than its next page would bring.
-    fn sparse_page(&self) -> Option<usize> {
-        const CANDIDATES: usize = 8;
-        const TOLERATED_SLACK: usize = 24;
-        let (_, state) = self.classes.iter().enumerate().find(|(class, state)| {
-            let (class, excess) = (Class(*class as u8), state.slots - state.live);
-            let excess = excess.saturating_sub(state.live / TOLERATED_SLACK);
-            // Reckoned for a larger class, so that one near a border does not swing between two sizes of page.
-            let page_bytes = |live| class.page_bytes(live, self.classes_in_use);
-            excess > 1 && excess * class.slot_bytes() > page_bytes(state.live).max(page_bytes(2 * state.live))
-        })?;
-        let fullness = |&page: &usize| {
-            usize::from(self.states[page].live) * PAGE_BYTES / usize::from(self.states[page].capacity)
-        };
-        state.open.iter().take(CANDIDATES).map(|&page| page as usize).min_by_key(fullness)
-    }
-
-    /// Empties and frees one sparse page, if there is one. `moved` gets each entry's old and new handle.
-    pub(super) fn evacuate_page(&mut self, mut moved: impl FnMut(&mut Heap, Handle, Handle)) -> bool {
-        let Some(page) = self.sparse_page() else { return false };
-        self.close(page);
-        let class = self.states[page].class;
-        let size = class.slot_bytes();
-        let mut copy = [0; MAX_ENTRY_BYTES];
-        for offset in (0..usize::from(self.states[page].untouched)).step_by(size) {
-            let from = Handle::new(page, offset);
-            if self.slot(from)[8..16] != FREE_MARK {
-                copy[..size].copy_from_slice(&self.slot(from)[..size]);
-                self.classes[usize::from(class.0)].live -= 1;
-                self.live_bytes -= size;
-                let to = self.allocate(class);
-                self.slot_mut(to)[..size].copy_from_slice(&copy[..size]);
-                moved(self, from, to);
-            }
-        }
-        self.remove_page(page);
-        true
     }
 }

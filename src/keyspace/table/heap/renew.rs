@@ -58,7 +58,8 @@ impl Heap {
     }
 }
 
-/// Returns the bytes copied. A value that a reply or a snapshot still shares is left, as it would not be freed.
+/// Returns the bytes copied. A value that a reply or a snapshot still shares is left, as it would not be
+/// freed.
 fn renew_spill(spill: &mut Spill, spill_bytes: &mut usize) -> usize {
     let before = spill.bytes();
     let most = spill.object.bytes().map_or(LARGEST_COLLECTION_BYTES, |_| LARGEST_SHARING_BYTES);
