@@ -253,7 +253,10 @@ impl<'a, 'e> Call<'a, 'e> {
     pub(crate) fn write_adding(&mut self, position: usize, members: usize) -> Outcome<Slot<'_, 'e>> {
         let slot = self.write(position);
         // What is packed in an entry is too little to matter.
-        let held = slot.entry().and_then(|entry| entry.object()).map_or(0, |object| object.members());
+        let held = match slot.entry().and_then(|entry| entry.object()) {
+            Some(object) => object.members(),
+            None => 0,
+        };
         Refusal::unless_members_fit(held + members)?;
         Ok(slot)
     }

@@ -10,7 +10,7 @@ use super::picks::Picks;
 use super::{Call, Family, Handler, Keys, Outcome, Refusal, commands, is};
 use crate::keyspace::{Event, EventClass, OwnedValue};
 use crate::resp::Reply;
-use crate::value::{Collection, Element, MAX_MEMBERS, Set, SetView};
+use crate::value::{Collection, MAX_MEMBERS, Member, Set, SetView};
 
 pub(super) const FAMILY: Family<Handler> = commands! { "set":
     "sadd", -3, [WRITE DENYOOM FAST AT_EACH], Keys::FIRST,
@@ -66,12 +66,12 @@ fn change_each(
 fn smove(call: &mut Call, reply: &mut Reply) -> Outcome {
     let member = call.args[3];
     let found = call.write(1).collection::<Set>()?.map(|set| set.contains(member));
-    if found.is_some() {
-        call.write_adding(2, 1)?.collection::<Set>()?;
-    }
     if found == Some(true) && call.args[1] != call.args[2] {
+        call.write_adding(2, 1)?.collection::<Set>()?;
         call.write(1).modify(|set: &mut Set, edit| edit.raise_if(set.remove(member), SREM))?;
         call.write(2).modify(|set: &mut Set, edit| edit.raise_if(set.insert(member), SADD))?;
+    } else if found.is_some() {
+        call.write(2).collection::<Set>()?;
     }
     reply.flag(found == Some(true));
     Ok(())
@@ -159,7 +159,7 @@ fn sscan(call: &mut Call, reply: &mut Reply) -> Outcome {
     Ok(())
 }
 
-type Members<'a> = Box<dyn Iterator<Item = Element<'a>> + 'a>;
+type Members<'a> = Box<dyn Iterator<Item = Member<'a>> + 'a>;
 
 /// Gives each member of the result once. There is at least one set.
 type Operation = for<'a> fn(&'a mut [SetView<'_>]) -> Outcome<Members<'a>>;
@@ -169,13 +169,16 @@ const FEW_SETS: usize = 4;
 
 fn intersection<'a>(sets: &'a mut [SetView]) -> Outcome<Members<'a>> {
     sets.sort_by_key(|set| set.len());
-    let sets = &*sets;
-    Ok(Box::new(sets[0].iter().filter(|member| sets[1..].iter().all(|set| set.contains(member)))))
+    let (smallest, others) = (sets[0], &sets[1..]);
+    let is_in_all =
+        move |&member: &Member| others.iter().all(|other| other.is(smallest) || other.has(member));
+    Ok(Box::new(smallest.members().filter(is_in_all)))
 }
 
 /// The members of `set` that none of `others` has.
-fn beyond<'a>(set: SetView<'a>, others: &'a [SetView]) -> impl Iterator<Item = Element<'a>> {
-    set.iter().filter(|member| !others.iter().any(|other| other.contains(member)))
+fn beyond<'a>(set: SetView<'a>, others: &'a [SetView]) -> impl Iterator<Item = Member<'a>> {
+    let set = if others.iter().any(|other| other.is(set)) { SetView::default() } else { set };
+    set.members().filter(|&member| !others.iter().any(|other| other.has(member)))
 }
 
 fn total_len(sets: &[SetView]) -> usize {
@@ -188,7 +191,7 @@ fn union<'a>(sets: &'a mut [SetView]) -> Outcome<Members<'a>> {
     Ok(if sets.len() <= FEW_SETS {
         Box::new((0..sets.len()).flat_map(|index| beyond(sets[index], &sets[..index])))
     } else {
-        Box::new(sets.iter().flat_map(|set| set.iter()).filter(move |member| seen.insert(member)))
+        Box::new(sets.iter().flat_map(|set| set.members()).filter(move |&member| seen.add(member)))
     })
 }
 
@@ -196,8 +199,9 @@ fn difference<'a>(sets: &'a mut [SetView]) -> Outcome<Members<'a>> {
     let (first, others) = (sets[0], &sets[1..]);
     // Asking each of many small sets about every member would be quadratic.
     if total_len(others) < MAX_MEMBERS.min(first.len() * others.len().saturating_sub(1) / 2) {
-        let excluded: Set = others.iter().flat_map(|set| set.iter()).collect();
-        return Ok(Box::new(first.iter().filter(move |member| !excluded.view().contains(member))));
+        let mut excluded = Set::default();
+        others.iter().flat_map(|set| set.members()).for_each(|member| _ = excluded.add(member));
+        return Ok(Box::new(first.members().filter(move |&member| !excluded.view().has(member))));
     }
     Ok(Box::new(beyond(first, others)))
 }
@@ -224,14 +228,14 @@ fn operate<R>(
 fn combine(call: &mut Call, reply: &mut Reply, operation: Operation) -> Outcome {
     let start = reply.mark();
     let len = operate(call, 1..call.args.len(), operation, |members| {
-        members.map(|member| reply.bulk(member)).count()
+        members.map(|member| reply.bulk(member.text())).count()
     })?;
     reply.insert(start, |reply| reply.set(len));
     Ok(())
 }
 
 fn store(call: &mut Call, reply: &mut Reply, operation: Operation) -> Outcome {
-    let result: Set = operate(call, 2..call.args.len(), operation, |members| members.collect())?;
+    let result = operate(call, 2..call.args.len(), operation, |members| Set::of_distinct(members))?;
     reply.count(result.len());
     let event = EventClass::Set.event(call.spec.name);
     call.write(1).put_collection(result, event);

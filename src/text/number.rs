@@ -92,18 +92,30 @@ fn push_positive(out: &mut Vec<u8>, number: f64) {
 
 /// A positive finite number as a significand without trailing zeros and a power of ten.
 fn shortest_decimal(number: f64) -> (u64, i32) {
-    let mut buffer = ryu::Buffer::new();
-    let text = buffer.format_finite(number);
-    let (digits, exponent) = text.split_once('e').unwrap_or((text, "0"));
-    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
-    let mut significand =
-        whole.bytes().chain(fraction.bytes()).fold(0, |sum, digit| sum * 10 + u64::from(digit - b'0'));
-    let mut power = exponent.parse::<i32>().expect("ryu writes a decimal exponent") - fraction.len() as i32;
+    let (mut significand, mut power) =
+        thousandths(number).map_or_else(|| any_decimal(number), |count| (count, -3));
     while significand % 10 == 0 {
         significand /= 10;
         power += 1;
     }
     (significand, power)
+}
+
+/// Scores tend to have few places. No other decimal of up to 15 digits reads back as the same double.
+#[inline]
+fn thousandths(number: f64) -> Option<u64> {
+    let count = (number * 1000.0 + 0.5) as i64;
+    (count < 10i64.pow(15) && count as f64 / 1000.0 == number).then_some(count as u64)
+}
+
+fn any_decimal(number: f64) -> (u64, i32) {
+    let mut buffer = ryu::Buffer::new();
+    let text = buffer.format_finite(number);
+    let (digits, exponent) = text.split_once('e').unwrap_or((text, "0"));
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    let significand =
+        whole.bytes().chain(fraction.bytes()).fold(0, |sum, digit| sum * 10 + u64::from(digit - b'0'));
+    (significand, exponent.parse::<i32>().expect("ryu writes a decimal exponent") - fraction.len() as i32)
 }
 
 #[cfg(test)]
@@ -153,6 +165,15 @@ mod tests {
             ("5e-324", "5e-324"),
         ] {
             assert_eq!(shown(parse_f64(sent.as_bytes()).unwrap()), replied);
+        }
+    }
+
+    #[test]
+    fn numbers_with_few_places_are_shown_with_their_shortest_digits() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let number = (random.i64(..) >> random.u32(14..64)) as f64 / 10f64.powi(random.i32(1..5));
+            assert_eq!(shown(number), number.to_string());
         }
     }
 

@@ -58,7 +58,14 @@ fn through_bit(bit: usize) -> u8 {
 pub(crate) fn combine(result: &mut Vec<u8>, other: &[u8], operation: impl Fn(u8, u8) -> u8) {
     result.resize(result.len().max(other.len()), 0);
     let (shared, beyond) = result.split_at_mut(other.len());
-    shared.iter_mut().zip(other).for_each(|(byte, &other)| *byte = operation(*byte, other));
+    with_wide_vectors(
+        #[inline(always)]
+        || {
+            for (byte, &other) in shared.iter_mut().zip(other) {
+                *byte = operation(*byte, other);
+            }
+        },
+    );
     beyond.iter_mut().for_each(|byte| *byte = operation(*byte, 0));
 }
 

@@ -75,7 +75,7 @@ mod tests {
     use super::*;
     use crate::seeding::seeded;
     use crate::value::element::random_element;
-    use crate::value::{End, Hash, List, ListBuilder, Set, SortedSet};
+    use crate::value::{End, Hash, List, ListBuilder, Member, Set, SortedSet};
 
     /// Distinct names, on either side of each limit of the small forms.
     fn samples(rng: &mut fastrand::Rng) -> Vec<Vec<Vec<u8>>> {
@@ -112,7 +112,8 @@ mod tests {
     #[test]
     fn a_set_that_is_built_at_once_is_as_one_that_grew() {
         for names in samples(&mut seeded()) {
-            let (mut built, grown) = (build::<Set>(&names, |_| ()), Set::from_iter(&names));
+            let (mut built, grown) =
+                (build::<Set>(&names, |_| ()), Set::of_distinct(names.iter().map(|name| Member::Text(name))));
             assert_eq!(
                 (Set::encoding(built.view()), built.len()),
                 (Set::encoding(grown.view()), grown.len())

@@ -10,6 +10,7 @@ mod element;
 pub(crate) mod hash;
 pub(crate) mod hyperloglog;
 mod list;
+mod member;
 mod packed;
 mod prefetch;
 mod rank_tree;
@@ -23,6 +24,7 @@ pub(crate) use element::Element;
 pub(crate) use hash::{Hash, HashView};
 pub(crate) use list::End;
 pub(crate) use list::{List, ListBuilder, ListView};
+pub(crate) use member::Member;
 pub(crate) use prefetch::{Aim, Intent, Trails};
 pub(crate) use set::{Set, SetView};
 pub(crate) use sorted_set::{SortedSet, SortedSetView};
@@ -163,7 +165,7 @@ const _: () = assert!(size_of::<Object>() <= 48);
 
 impl Object {
     /// How many members it has that count towards [`MAX_MEMBERS`].
-    #[inline]
+    #[inline(always)]
     pub(crate) fn members(&self) -> usize {
         match self {
             Object::Hash(hash) => hash.stored_len(),

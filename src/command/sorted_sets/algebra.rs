@@ -8,7 +8,7 @@ use crate::command::{Args, Call, Outcome, Refusal, integer, is};
 use crate::keyspace::OwnedValue;
 use crate::resp::Reply;
 use crate::text::parse_f64;
-use crate::value::{Element, Kind, Set, SetView, SortedSet, SortedSetView};
+use crate::value::{Element, Kind, Member, Set, SetView, SortedSet, SortedSetView};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Operation {
@@ -58,21 +58,25 @@ impl Source<'_> {
     }
 
     /// Weighted, and so perhaps NaN.
-    fn score(&self, member: &[u8]) -> Option<f64> {
+    fn score(&self, member: Member) -> Option<f64> {
         match self.members {
-            Members::Sorted(set) => set.score(member).map(|score| score * self.weight),
-            Members::Plain(set) => set.contains(member).then_some(self.weight),
+            Members::Sorted(set) => set.score_of(member).map(|score| score * self.weight),
+            Members::Plain(set) => set.has(member).then_some(self.weight),
         }
     }
 
     /// With weighted scores.
-    fn iter(&self) -> Box<dyn Iterator<Item = Scored<'_>> + '_> {
-        let weighted = |(member, score)| (Element::Borrowed(member), nan_as_zero(score * self.weight));
+    fn iter(&self) -> Box<dyn Iterator<Item = (Member<'_>, f64)> + '_> {
+        let weighted = |(member, score)| (member, nan_as_zero(score * self.weight));
         match self.members {
-            Members::Sorted(set) => Box::new(set.iter().map(weighted)),
-            Members::Plain(set) => Box::new(set.iter().map(|member| (member, self.weight))),
+            Members::Sorted(set) => Box::new(set.members().map(weighted)),
+            Members::Plain(set) => Box::new(set.members().map(|member| (member, self.weight))),
         }
     }
+}
+
+fn spelled((member, score): (Member, f64)) -> Scored {
+    (member.text(), score)
 }
 
 fn nan_as_zero(score: f64) -> f64 {
@@ -147,7 +151,7 @@ impl<'a> Recipe<'a> {
     fn evaluate(&mut self) -> Vec<Scored<'_>> {
         let mut result = match self.operation {
             Operation::Union => self.union(),
-            Operation::Intersection => self.intersection().collect(),
+            Operation::Intersection => self.intersection().map(spelled).collect(),
             Operation::Difference => self.difference(),
         };
         result.sort_unstable_by(|left, right| {
@@ -165,7 +169,7 @@ impl<'a> Recipe<'a> {
         let mut totals = HashMap::with_capacity(self.sources.last().map_or(0, Source::len));
         for (member, score) in self.sources.iter().flat_map(Source::iter) {
             totals
-                .entry(member)
+                .entry(member.text())
                 .and_modify(|total| *total = (self.aggregate)(*total, score))
                 .or_insert(score);
         }
@@ -178,21 +182,21 @@ impl<'a> Recipe<'a> {
         for (index, source) in self.sources.iter().enumerate() {
             let (earlier, later) = (&self.sources[..index], &self.sources[index + 1..]);
             for (member, score) in source.iter() {
-                if earlier.iter().all(|other| other.score(&member).is_none()) {
-                    let scores = later.iter().filter_map(|other| other.score(&member)).map(nan_as_zero);
-                    totals.push((member, scores.fold(score, self.aggregate)));
+                if earlier.iter().all(|other| other.score(member).is_none()) {
+                    let scores = later.iter().filter_map(|other| other.score(member)).map(nan_as_zero);
+                    totals.push((member.text(), scores.fold(score, self.aggregate)));
                 }
             }
         }
         totals
     }
 
-    fn intersection(&mut self) -> impl Iterator<Item = Scored<'_>> {
+    fn intersection(&mut self) -> impl Iterator<Item = (Member<'_>, f64)> {
         self.sources.sort_by_key(Source::len);
         let (smallest, others, aggregate) = (&self.sources[0], &self.sources[1..], self.aggregate);
         smallest.iter().filter_map(move |(member, score)| {
             let total =
-                others.iter().try_fold(score, |total, other| Some(aggregate(total, other.score(&member)?)));
+                others.iter().try_fold(score, |total, other| Some(aggregate(total, other.score(member)?)));
             Some((member, total?))
         })
     }
@@ -201,11 +205,12 @@ impl<'a> Recipe<'a> {
         let (first, others) = (&self.sources[0], &self.sources[1..]);
         // Asking every other set about every member is the slower way when they are many and small.
         if first.len().saturating_mul(others.len()) <= 2 * others.iter().map(Source::len).sum::<usize>() {
-            let is_alone = |member: &[u8]| others.iter().all(|other| other.score(member).is_none());
-            return first.iter().filter(|(member, _)| is_alone(member)).collect();
+            let is_alone = |member| others.iter().all(|other| other.score(member).is_none());
+            return first.iter().filter(|&(member, _)| is_alone(member)).map(spelled).collect();
         }
-        let unwanted: HashSet<_> = others.iter().flat_map(Source::iter).map(|(member, _)| member).collect();
-        first.iter().filter(|(member, _)| !unwanted.contains(member)).collect()
+        let unwanted: HashSet<_> =
+            others.iter().flat_map(Source::iter).map(|(member, _)| member.text()).collect();
+        first.iter().map(spelled).filter(|(member, _)| !unwanted.contains(member)).collect()
     }
 }
 

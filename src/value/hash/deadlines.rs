@@ -2,7 +2,7 @@
 //! unless their neighbours have one.
 
 use super::NEVER;
-use crate::value::rank_tree::{Item, RankTree};
+use crate::value::rank_tree::{At, Item, RankTree, Seek};
 
 const PAGE_FIELDS: usize = 256;
 
@@ -21,6 +21,11 @@ pub(super) struct Deadlines {
 #[inline]
 fn due(item: Item<i64>) -> Due {
     (item.score, item.index as usize)
+}
+
+#[inline]
+fn place((deadline, position): Due) -> impl Seek<i64> {
+    At { score: deadline, wins_tie: move |other| other < position }
 }
 
 impl Deadlines {
@@ -48,7 +53,7 @@ impl Deadlines {
         if self.first.is_none_or(|(deadline, _)| deadline >= now) {
             return 0;
         }
-        self.order.count_before(|item| due(item).0 < now)
+        self.order.count_before(place((now, 0)))
     }
 
     #[inline(always)]
@@ -61,7 +66,7 @@ impl Deadlines {
     pub(super) fn set(&mut self, position: usize, deadline: Option<i64>) {
         let old = self.of(position);
         if old != deadline {
-            *self.place(position) = deadline.unwrap_or(NEVER);
+            *self.cell(position) = deadline.unwrap_or(NEVER);
             deadline.into_iter().for_each(|deadline| self.insert((deadline, position)));
             old.into_iter().for_each(|deadline| self.remove((deadline, position)));
         }
@@ -85,7 +90,7 @@ impl Deadlines {
         }
     }
 
-    fn place(&mut self, position: usize) -> &mut i64 {
+    fn cell(&mut self, position: usize) -> &mut i64 {
         let (page, at) = (position / PAGE_FIELDS, position % PAGE_FIELDS);
         self.pages.resize_with(self.pages.len().max(page + 1), Vec::new);
         let page = &mut self.pages[page];
@@ -98,12 +103,12 @@ impl Deadlines {
     }
 
     fn insert(&mut self, new: Due) {
-        self.order.insert(Item { score: new.0, index: new.1 as u32 }, |item| due(item) < new);
+        self.order.insert(Item { score: new.0, index: new.1 as u32 }, place(new));
         self.first = Some(self.first.map_or(new, |first| first.min(new)));
     }
 
     fn remove(&mut self, old: Due) {
-        self.order.remove(|item| due(item) < old);
+        self.order.remove(place(old));
         if self.len() == 0 {
             *self = Deadlines::default();
         } else if self.first == Some(old) {

@@ -7,6 +7,9 @@ use crate::raw::with_wide_vectors;
 const BITS: usize = 6;
 const MASK: u32 = (1 << BITS) - 1;
 pub(super) const BYTES: usize = REGISTERS * BITS / 8;
+/// The registers that a search passes over at once.
+const RUN_REGISTERS: usize = 32;
+const RUN_BYTES: usize = RUN_REGISTERS * BITS / 8;
 
 #[inline]
 fn unpack_group(&[low, middle, high]: &[u8; 3]) -> [u8; 4] {
@@ -77,8 +80,6 @@ pub(super) fn raise_all(body: &mut [u8], other: &[u8]) {
 
 /// The registers that are higher in `body` than in `other`, in order.
 pub(super) fn above(body: &[u8], other: &[u8]) -> impl Iterator<Item = Observation> {
-    const RUN_BYTES: usize = 24;
-    const RUN_REGISTERS: usize = RUN_BYTES * 8 / BITS;
     let runs = body.as_chunks::<RUN_BYTES>().0.iter().zip(other.as_chunks().0).enumerate();
     let runs = runs.filter(|(_, (run, other))| run != other);
     let indexes = runs.flat_map(|(run, _)| run * RUN_REGISTERS..(run + 1) * RUN_REGISTERS);
@@ -90,11 +91,16 @@ pub(super) fn above(body: &[u8], other: &[u8]) -> impl Iterator<Item = Observati
 pub(super) fn histogram(body: &[u8]) -> Histogram {
     // Neighbours are often equal; separate tallies keep their increments from waiting on each other.
     let mut tallies: [Histogram; 8] = [[0; _]; _];
-    for &[a, b, c, d, e, f] in body.as_chunks().0 {
-        let word = u64::from_le_bytes([a, b, c, d, e, f, 0, 0]);
-        for (place, tally) in tallies.iter_mut().enumerate() {
-            tally[((word >> (place * BITS)) as u32 & MASK) as usize] += 1;
+    for run in body.as_chunks::<RUN_BYTES>().0.iter().filter(|run| **run != [0; RUN_BYTES]) {
+        for &[a, b, c, d, e, f] in run.as_chunks().0 {
+            let word = u64::from_le_bytes([a, b, c, d, e, f, 0, 0]);
+            for (place, tally) in tallies.iter_mut().enumerate() {
+                tally[((word >> (place * BITS)) as u32 & MASK) as usize] += 1;
+            }
         }
     }
-    std::array::from_fn(|value| tallies.iter().map(|tally| tally[value]).sum())
+    let mut histogram: Histogram =
+        std::array::from_fn(|value| tallies.iter().map(|tally| tally[value]).sum());
+    histogram[0] = REGISTERS as u32 - histogram[1..].iter().sum::<u32>();
+    histogram
 }

@@ -1,7 +1,7 @@
 //! Building a whole list from front to back, a chunk at a time.
 
-use super::List;
 use super::chunks::{CHUNK_BYTES, Chunks, is_full};
+use super::{List, MAX_SMALL_BYTES};
 use crate::value::element::Encoded;
 use crate::value::packed::{Builder, Packed};
 
@@ -18,7 +18,7 @@ impl ListBuilder {
         let item = Encoded::new(element);
         let needs_chunk = match self.full {
             Some(_) => is_full(self.last.len(), self.last.byte_len(), &item),
-            None => self.last.byte_len() + item.len() > CHUNK_BYTES,
+            None => self.last.byte_len() + item.len() > MAX_SMALL_BYTES,
         };
         if needs_chunk {
             self.close_chunk();

@@ -6,11 +6,11 @@
 
 use std::collections::VecDeque;
 
-use super::End;
+use super::{End, MAX_SMALL_BYTES};
 use crate::value::packed::{Items, Packed};
 
-/// As on Valkey, where a list also stays in one piece up to this size.
-pub(super) const CHUNK_BYTES: usize = 8192;
+/// mimalloc's pages of 64 KiB hold nine of these, but only seven of 8 KiB.
+pub(super) const CHUNK_BYTES: usize = 7168;
 /// A push moves its chunk's length bytes.
 const CHUNK_ITEMS: usize = 1024;
 /// The most that a chunk of one item adds to the item's size.
@@ -166,7 +166,7 @@ impl Chunks {
     /// The whole list, if it is down to one chunk that is far from full.
     #[inline]
     pub(super) fn take_if_small(&mut self) -> Option<Packed> {
-        (self.chunks.len() <= 1 && self.bytes <= CHUNK_BYTES / 2)
+        (self.chunks.len() <= 1 && self.bytes <= MAX_SMALL_BYTES / 2)
             .then(|| self.chunks.pop_back().map(|chunk| chunk.packed).unwrap_or_default())
     }
 

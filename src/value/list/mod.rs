@@ -15,8 +15,10 @@ use super::element::{Element, Encoded};
 use super::packed::{Items, Packed};
 use super::{Collection, if_few};
 pub(crate) use bulk::ListBuilder;
-use chunks::CHUNK_BYTES;
 pub(super) use chunks::Chunks;
+
+/// A list stays in one piece up to this size, as on Valkey.
+const MAX_SMALL_BYTES: usize = 8192;
 
 /// An end of a list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -219,7 +221,7 @@ impl List {
     #[inline]
     fn with_room_for(&mut self, item: &[u8]) -> &mut Self {
         if let List::Small(packed) = self
-            && packed.byte_len() + item.len() > CHUNK_BYTES
+            && packed.byte_len() + item.len() > MAX_SMALL_BYTES
         {
             *self = List::Large(Box::new(Chunks::from(std::mem::take(packed))));
         }

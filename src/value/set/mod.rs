@@ -12,7 +12,7 @@ use std::ops::Range;
 use super::element::{Element, Encoded};
 use super::packed::{Builder, Items, Packed};
 use super::table::Table;
-use super::{Collection, if_few};
+use super::{Collection, Member, if_few};
 use crate::text::parse_i64;
 use integers::Integers;
 
@@ -57,9 +57,29 @@ impl<'a> SetView<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn contains(self, member: &[u8]) -> bool {
         self.position(member).is_some()
+    }
+
+    #[inline(always)]
+    pub(crate) fn has(self, member: Member) -> bool {
+        match (self, member) {
+            (SetView::Integers(integers), Member::Number(number)) => integers.search(number).is_ok(),
+            (SetView::Small(items), Member::Stored(stored)) => items.find::<1>(stored).is_some(),
+            (SetView::Large(table), _) => table.search_member(member).is_ok(),
+            _ => self.contains(&member.text()),
+        }
+    }
+
+    /// Whether both are views of one large set.
+    pub(crate) fn is(self, other: SetView) -> bool {
+        matches!((self, other), (SetView::Large(left), SetView::Large(right)) if std::ptr::eq(left, right))
+    }
+
+    #[inline]
+    pub(crate) fn members(self) -> impl ExactSizeIterator<Item = Member<'a>> {
+        self.members_in(0..self.len())
     }
 
     /// The member at a position below `len`.
@@ -96,10 +116,19 @@ impl<'a> SetView<'a> {
 
     #[inline]
     fn range(self, range: Range<usize>) -> impl ExactSizeIterator<Item = Element<'a>> {
+        self.members_in(range).map(Member::text)
+    }
+
+    #[inline(always)]
+    fn members_in(self, range: Range<usize>) -> impl ExactSizeIterator<Item = Member<'a>> {
         // Seeking each position of a packed set would be quadratic.
         let mut packed =
-            if let SetView::Small(packed) = self { packed.range(range.clone()) } else { <_>::default() };
-        range.map(move |position| packed.next().map_or_else(|| self.at(position), Element::decode))
+            if let SetView::Small(items) = self { items.range(range.clone()) } else { <_>::default() };
+        range.map(move |position| match self {
+            SetView::Integers(integers) => Member::Number(integers.at(position)),
+            SetView::Small(_) => Member::Stored(packed.next().expect("the position is in the set")),
+            SetView::Large(table) => table.member(position),
+        })
     }
 
     fn to_packed(self) -> Packed {
@@ -125,7 +154,7 @@ impl Set {
 
     /// Adds a member, and tells whether it is new.
     pub(crate) fn insert(&mut self, member: &[u8]) -> bool {
-        let fits_small = self.len() < MAX_SMALL_MEMBERS && member.len() <= MAX_SMALL_MEMBER_BYTES;
+        let fits_small = fits_small(self.len(), member);
         match self {
             Set::Integers(integers) => {
                 match parse_i64(member).map(|number| (number, integers.search(number))) {
@@ -156,6 +185,45 @@ impl Set {
         self.insert(member)
     }
 
+    /// As [`Set::insert`].
+    #[inline]
+    pub(crate) fn add(&mut self, member: Member) -> bool {
+        match (&mut *self, member) {
+            (Set::Integers(integers), Member::Number(number)) if integers.len() < MAX_INTEGERS => {
+                integers.search(number).map_err(|position| integers.insert(position, number)).is_err()
+            }
+            (Set::Large(table), _) => table
+                .search_member(member)
+                .map_err(|vacancy| table.add(vacancy, &member.text(), &[]))
+                .is_err(),
+            _ => self.insert(&member.text()),
+        }
+    }
+
+    /// Builds the set that inserting these members, which must be distinct, would give.
+    pub(crate) fn of_distinct<'a>(mut members: impl Iterator<Item = Member<'a>>) -> Set {
+        let mut set = Set::default();
+        while let Some(member) = members.next() {
+            set.add(member);
+            // A packed set would be searched and moved for each member.
+            if let Set::Small(packed) = &set {
+                let (mut builder, mut misfit) = (Builder::default(), None);
+                packed.items().iter().for_each(|item| builder.push(item));
+                for (len, member) in (packed.len()..).zip(members.by_ref()) {
+                    let text = member.text();
+                    if !fits_small(len, &text) {
+                        misfit = Some(member);
+                        break;
+                    }
+                    builder.push(&Encoded::new(&text));
+                }
+                set = Set::Small(builder.finish());
+                misfit.into_iter().for_each(|member| _ = set.add(member));
+            }
+        }
+        set
+    }
+
     /// Removes a member, and tells whether it was there.
     pub(crate) fn remove(&mut self, member: &[u8]) -> bool {
         self.view().position(member).map(|position| self.remove_at(position)).is_some()
@@ -170,14 +238,10 @@ impl Set {
     }
 }
 
-impl<T: AsRef<[u8]>> FromIterator<T> for Set {
-    fn from_iter<I: IntoIterator<Item = T>>(members: I) -> Self {
-        let mut set = Set::default();
-        for member in members {
-            set.insert(member.as_ref());
-        }
-        set
-    }
+/// Whether a packed set of `len` members may take this one too.
+#[inline]
+fn fits_small(len: usize, member: &[u8]) -> bool {
+    len < MAX_SMALL_MEMBERS && member.len() <= MAX_SMALL_MEMBER_BYTES
 }
 
 /// A packed sequence ends with the top byte of its count, and integers end with their width.

@@ -42,8 +42,31 @@ fn behaves_as_a_set_in_every_form() {
 }
 
 #[test]
+fn members_pass_between_sets_of_any_two_forms() {
+    let mut rng = seeded();
+    let mut sets = Vec::new();
+    for (count, numbers_only) in [(50, true), (900, true), (60, false), (400, false)] {
+        let mut set = Set::default();
+        for _ in 0..count {
+            let number = rng.u16(..1500).to_string().into_bytes();
+            set.insert(&if numbers_only || rng.bool() { number } else { random_element(&mut rng, 200, 64) });
+        }
+        sets.push(set);
+    }
+    for (from, to) in sets.iter().flat_map(|from| sets.iter().map(|to| (from.view(), to.view()))) {
+        assert!(from.members().all(|member| to.has(member) == to.contains(&member.text())));
+        let union = || to.members().chain(from.members().filter(|&member| !to.has(member)));
+        let (built, mut inserted) = (Set::of_distinct(union()), Set::default());
+        union().for_each(|member| assert!(inserted.insert(&member.text())));
+        assert!(built.view().iter().eq(inserted.view().iter()));
+        assert_eq!(Set::encoding(built.view()), Set::encoding(inserted.view()));
+        assert!(from.iter().all(|member| built.view().contains(&member)));
+    }
+}
+
+#[test]
 fn integers_come_sorted_and_take_their_width() {
-    let set: Set = ["7", "-70000", "300"].into_iter().collect();
+    let set = Set::of_distinct([7, -70_000, 300].map(Member::Number).into_iter());
     assert!(set.view().iter().map(|member| member.to_vec()).eq(["-70000", "7", "300"].map(Vec::from)));
     assert_eq!(set.packed().unwrap().len(), 3 * 4 + 1);
 }

@@ -7,9 +7,9 @@
 use std::ops::Range;
 
 use super::Scored;
-use crate::value::End;
-use crate::value::rank_tree::{self, Item, RankTree};
+use crate::value::rank_tree::{self, At, Item, RankTree, Seek, While};
 use crate::value::table::{Probe, Table};
+use crate::value::{End, Member};
 
 /// The table is compacted to stay within this many positions for each member.
 const MAX_POSITIONS_PER_MEMBER: usize = 3;
@@ -29,8 +29,9 @@ impl Large {
         size_of::<Self>() + self.table.heap_bytes() + self.order.heap_bytes()
     }
 
-    pub(super) fn score(&self, member: &[u8]) -> Option<f64> {
-        self.table.position(member).map(|index| score_at(&self.table, index))
+    #[inline]
+    pub(super) fn score(&self, member: Member) -> Option<f64> {
+        self.table.search_member(member).ok().map(|index| score_at(&self.table, index))
     }
 
     /// Returns the next cursor.
@@ -49,15 +50,15 @@ impl Large {
 
     pub(super) fn rank(&self, member: &[u8]) -> Option<(usize, f64)> {
         let index = self.table.position(member)?;
-        Some((self.order.count_before(precedes(&self.table, index)), score_at(&self.table, index)))
+        Some((self.order.count_before(present_place(&self.table, index)), score_at(&self.table, index)))
     }
 
-    pub(super) fn count_by_score(&self, before: impl Fn(f64) -> bool) -> usize {
-        self.order.count_before(|item| before(item.score))
+    pub(super) fn count_by_score(&self, score: f64, or_equal: bool) -> usize {
+        self.order.count_before(At { score, wins_tie: |_| or_equal })
     }
 
     pub(super) fn count_by_member(&self, before: impl Fn(&[u8]) -> bool) -> usize {
-        self.order.count_before(|item| before(self.table.pair(item.index as usize).0))
+        self.order.count_before(While(|item: Item<f64>| before(self.table.pair(item.index as usize).0)))
     }
 
     pub(super) fn range(&self, ranks: Range<usize>) -> Iter<'_> {
@@ -73,21 +74,23 @@ impl Large {
         let found = self.table.search(member);
         let old = found.as_ref().ok().map(|&index| score_at(&self.table, index));
         let Some(score) = decide(old) else { return old };
-        let index = match found {
-            Ok(index) => {
-                self.order.remove(precedes(&self.table, index));
-                self.table.set_value(index, member, &score.to_ne_bytes());
-                index
-            }
-            Err(vacancy) => self.table.add(vacancy, member, &score.to_ne_bytes()),
-        };
-        self.order.insert(Item { score, index: index as u32 }, precedes(&self.table, index));
+        let bytes = score.to_ne_bytes();
+        let index = found.unwrap_or_else(|vacancy| self.table.add(vacancy, member, &bytes));
+        let (item, to) = (Item { score, index: index as u32 }, place(&self.table, index, score));
+        let from = old.map(|old| place(&self.table, index, old));
+        if !from.is_some_and(|from| self.order.shift(from, to, item)) {
+            from.into_iter().for_each(|from| self.order.remove(from));
+            self.order.insert(item, to);
+        }
+        if old.is_some() {
+            self.table.set_value(index, member, &bytes);
+        }
         old
     }
 
     pub(super) fn remove(&mut self, member: &[u8]) -> bool {
         let Some(index) = self.table.position(member) else { return false };
-        self.order.remove(precedes(&self.table, index));
+        self.order.remove(present_place(&self.table, index));
         self.table.vacate(index);
         self.compact();
         true
@@ -115,7 +118,7 @@ impl Large {
             if scored_at(&self.table, last).is_none() {
                 self.table.drop_last_hole();
             } else {
-                self.order.reindex(precedes(&self.table, last), self.table.oldest_hole() as u32);
+                self.order.reindex(present_place(&self.table, last), self.table.oldest_hole() as u32);
                 self.table.move_last_into_hole();
             }
         }
@@ -128,7 +131,7 @@ impl Large {
 
     /// Starts loading the part of the order where a score belongs.
     pub(in crate::value) fn prefetch_score(&self, score: f64) -> &[Item<f64>] {
-        self.order.prefetch_leaf(|item| { item.score } < score)
+        self.order.prefetch_leaf(At { score, wins_tie: |_| false })
     }
 
     /// The same for the score of the member that a probe has been followed to.
@@ -157,19 +160,21 @@ fn score_at(table: &Table, index: usize) -> f64 {
     scored_at(table, index).expect("it is no hole").1
 }
 
-/// Tells whether an item comes before the table's member at `index`.
+/// Where the table's member at `index` belongs if it has this score.
 #[inline]
-fn precedes(table: &Table, index: usize) -> impl Fn(Item<f64>) -> bool + Copy {
-    let score = score_at(table, index);
-    move |item| {
-        if item.score == score { wins_tie(table, item.index as usize, index) } else { item.score < score }
-    }
+fn place(table: &Table, index: usize, score: f64) -> impl Seek<f64> {
+    At { score, wins_tie: move |other| other != index && wins_tie(table, other, index) }
+}
+
+#[inline]
+fn present_place(table: &Table, index: usize) -> impl Seek<f64> {
+    place(table, index, score_at(table, index))
 }
 
 /// Not inlined, so that the comparison of scores is.
 #[inline(never)]
 fn wins_tie(table: &Table, index: usize, other: usize) -> bool {
-    index != other && table.pair(index).0 < table.pair(other).0
+    table.pair(index).0 < table.pair(other).0
 }
 
 impl<'a> FromIterator<Scored<'a>> for Large {
@@ -188,13 +193,24 @@ pub(super) struct Iter<'a> {
     items: rank_tree::Iter<'a, f64>,
 }
 
+impl<'a> Iter<'a> {
+    #[inline]
+    fn next_item(&mut self) -> Option<Item<f64>> {
+        self.items.next(|coming| self.table.prefetch_position(coming.index as usize))
+    }
+
+    #[inline]
+    pub(super) fn next_member(&mut self) -> Option<(Member<'a>, f64)> {
+        self.next_item().map(|item| (self.table.member(item.index as usize), item.score))
+    }
+}
+
 impl<'a> Iterator for Iter<'a> {
     type Item = Scored<'a>;
 
     #[inline]
     fn next(&mut self) -> Option<Scored<'a>> {
-        let item = self.items.next(|coming| self.table.prefetch_position(coming.index as usize))?;
-        Some((self.table.pair(item.index as usize).0, item.score))
+        self.next_item().map(|item| (self.table.pair(item.index as usize).0, item.score))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {

@@ -13,8 +13,9 @@ use std::ops::{Bound, Range};
 
 pub(super) use self::large::Large;
 use self::small::{Small, SmallView};
+use super::bulk::Bulk;
 use super::packed::{Items, Packed};
-use super::{Collection, if_few};
+use super::{Collection, Member, if_few};
 
 /// A member and its score.
 pub(crate) type Scored<'a> = (&'a [u8], f64);
@@ -59,8 +60,26 @@ impl<'a> SortedSetView<'a> {
     pub(crate) fn score(self, member: &[u8]) -> Option<f64> {
         match self {
             SortedSetView::Small(small) => small.rank(member).map(|(_, score)| score),
+            SortedSetView::Large(large) => large.score(Member::Text(member)),
+        }
+    }
+
+    /// As [`SortedSetView::score`].
+    #[inline(always)]
+    pub(crate) fn score_of(self, member: Member) -> Option<f64> {
+        match self {
+            SortedSetView::Small(_) => self.score(&member.text()),
             SortedSetView::Large(large) => large.score(member),
         }
+    }
+
+    /// As [`SortedSetView::iter`].
+    pub(crate) fn members(self) -> impl Iterator<Item = (Member<'a>, f64)> {
+        let Iter(mut form) = self.iter();
+        std::iter::from_fn(move || match &mut form {
+            IterForm::Small(members) => members.next().map(|(member, score)| (Member::Text(member), score)),
+            IterForm::Large(members) => members.next_member(),
+        })
     }
 
     /// How many members come before this one, and its score.
@@ -98,7 +117,7 @@ impl<'a> SortedSetView<'a> {
                 let before = |score| score < bound || or_equal && score == bound;
                 match self {
                     SortedSetView::Small(small) => small.count_before(|(_, score)| before(score)),
-                    SortedSetView::Large(large) => large.count_by_score(before),
+                    SortedSetView::Large(large) => large.count_by_score(bound, or_equal),
                 }
             },
         )
@@ -142,11 +161,10 @@ impl SortedSet {
     /// Builds a set of members that are distinct and in order, directly in the form that they need.
     pub(crate) fn of<'a>(members: impl ExactSizeIterator<Item = Scored<'a>> + Clone) -> Self {
         let is_small = members.clone().all(|(member, _)| small::can_hold(members.len(), member));
-        SortedSet(if is_small {
-            Form::Small(members.collect())
-        } else {
-            Form::Large(Box::new(members.collect()))
-        })
+        if is_small {
+            return SortedSet(Form::Small(members.collect()));
+        }
+        Bulk::large(members.len(), members).expect("the members are distinct")
     }
 
     /// Takes the large form now if these members alone would need it.

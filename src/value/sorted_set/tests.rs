@@ -42,6 +42,7 @@ fn assert_holds<'a>(
 fn follows_the_model(names: usize, steps: usize, draw_score: fn(&mut Rng) -> f64) -> &'static str {
     let mut rng = seeded();
     let (mut set, mut model) = (SortedSet::default(), Model::new());
+    let drifts = (0..20).any(|_| draw_score(&mut rng) != 1.0);
     let name = |rng: &mut Rng| {
         let number = rng.usize(..names);
         format!("{number:0width$}", width = number % 24).into_bytes()
@@ -51,6 +52,10 @@ fn follows_the_model(names: usize, steps: usize, draw_score: fn(&mut Rng) -> f64
         let old = model.iter().position(|(_, other)| *other == member).map(|rank| (rank, model[rank].0));
         assert_eq!(set.view().rank(&member), old);
         assert_eq!(set.view().score(&member), old.map(|(_, score)| score));
+        // A small change of score moves a member within its leaf.
+        let score = old
+            .filter(|_| drifts && rng.bool())
+            .map_or(score, |(_, old)| old + f64::from(rng.i8(-2..=2)) / 4.0);
         old.map(|(rank, _)| model.remove(rank));
         if rng.u8(..10) < if step < steps * 2 / 3 { 9 } else { 3 } {
             assert_eq!(set.insert(&member, score), old.map(|(_, score)| score));

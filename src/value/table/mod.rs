@@ -20,6 +20,7 @@ use std::sync::LazyLock;
 use siphasher::sip::SipHasher13;
 use smallvec::SmallVec;
 
+use super::Member;
 use crate::raw::same_bytes;
 pub(super) use bulk::TableBuilder;
 use heads::Heads;
@@ -87,8 +88,26 @@ impl Table {
         self.search(key).ok()
     }
 
+    /// The key at a position.
+    #[inline(always)]
+    pub(super) fn member(&self, position: usize) -> Member<'_> {
+        Member::Hashed(self.pair(position).0, self.records.link(position).hash)
+    }
+
+    #[inline(always)]
+    pub(super) fn search_member(&self, member: Member) -> Result<usize, Vacancy> {
+        match member {
+            Member::Hashed(key, hash) => self.search_hashed(key, hash),
+            other => self.search(&other.text()),
+        }
+    }
+
     pub(super) fn search(&self, key: &[u8]) -> Result<usize, Vacancy> {
-        let hash = hash_of(key);
+        self.search_hashed(key, hash_of(key))
+    }
+
+    #[inline(always)]
+    fn search_hashed(&self, key: &[u8], hash: u32) -> Result<usize, Vacancy> {
         self.find(hash, |position| same_bytes(self.pair(position).0, key)).ok_or(Vacancy { hash })
     }
 

@@ -1,14 +1,18 @@
 //! A B-tree that counts the items under each child, so that it finds by order and by rank alike.
 //!
-//! The tree does not know the order. Each search brings a predicate, `before`, which holds for the items
-//! up to some point and for none after it. A branch records each child's size and exact last item, so it
-//! never mentions an item that has gone. Only the root may be empty.
+//! The tree does not know how ties are broken, so each search brings its own [`Seek`]. A branch records each
+//! child's size and exact last item, so it never mentions an item that has gone. Only the root may be empty.
+
+mod iter;
+mod seek;
 
 use std::mem;
 use std::ops::Range;
 
 use super::End;
 use crate::raw::prefetch_address;
+pub(super) use iter::Iter;
+pub(super) use seek::{At, Seek, While};
 
 /// The most items in a leaf, or children in a branch. Tests use a small one to get deep trees.
 const WIDTH: usize = if cfg!(test) { 8 } else { 48 };
@@ -68,13 +72,13 @@ impl<S: Copy> RankTree<S> {
         self.len * size_of::<Item<S>>() * 5 / 3
     }
 
-    pub(super) fn count_before(&self, before: impl Fn(Item<S>) -> bool + Copy) -> usize {
+    pub(super) fn count_before(&self, point: impl Seek<S>) -> usize {
         let (mut node, mut count) = (&self.root, 0);
         loop {
             match node {
-                Node::Leaf(items) => return count + search(items, |&item| before(item)),
+                Node::Leaf(items) => return count + point.count(items, |&item| item),
                 Node::Branch(children) => {
-                    let at = child_for(children, before);
+                    let at = child_for(children, point);
                     count += total(&children[..at]) as usize;
                     node = &children[at].node;
                 }
@@ -100,7 +104,7 @@ impl<S: Copy> RankTree<S> {
     }
 
     /// Starts loading the leaf where a search would end.
-    pub(super) fn prefetch_leaf(&self, before: impl Fn(Item<S>) -> bool + Copy) -> &[Item<S>] {
+    pub(super) fn prefetch_leaf(&self, point: impl Seek<S>) -> &[Item<S>] {
         let mut node = &self.root;
         loop {
             match node {
@@ -108,7 +112,7 @@ impl<S: Copy> RankTree<S> {
                     prefetch_all(items);
                     return items;
                 }
-                Node::Branch(children) => node = &children[child_for(children, before)].node,
+                Node::Branch(children) => node = &children[child_for(children, point)].node,
             }
         }
     }
@@ -136,18 +140,18 @@ impl<S: Copy> RankTree<S> {
         }
     }
 
-    /// Puts `item` after those that are `before` it.
-    pub(super) fn insert(&mut self, item: Item<S>, before: impl Fn(Item<S>) -> bool + Copy) {
+    /// Puts `item` at a point.
+    pub(super) fn insert(&mut self, item: Item<S>, point: impl Seek<S>) {
         self.len += 1;
-        if let Some(upper) = self.root.insert(item, before) {
+        if let Some(upper) = self.root.insert(item, point) {
             let lower = mem::replace(&mut self.root, Node::Leaf(Vec::new()));
             self.root = Node::Branch(vec![Child::new(lower), Child::new(upper)]);
         }
     }
 
-    /// Removes the first item that is not `before`, which must exist.
-    pub(super) fn remove(&mut self, before: impl Fn(Item<S>) -> bool + Copy) {
-        self.root.remove(before);
+    /// Removes the first item after a point, which must exist.
+    pub(super) fn remove(&mut self, point: impl Seek<S>) {
+        self.root.remove(point);
         self.shorten(1);
     }
 
@@ -169,25 +173,51 @@ impl<S: Copy> RankTree<S> {
         }
     }
 
-    /// Changes the index of the first item that is not `before`, which must exist.
-    pub(super) fn reindex(&mut self, before: impl Fn(Item<S>) -> bool + Copy, index: u32) {
-        self.root.reindex(before, index);
+    /// Replaces the first item after the point `from` with `item`, which belongs at `to`, if that is so near
+    /// that no branch need know. Returns whether it was.
+    pub(super) fn shift(&mut self, from: impl Seek<S>, to: impl Seek<S>, item: Item<S>) -> bool {
+        let mut node = &mut self.root;
+        let items = loop {
+            match node {
+                Node::Leaf(items) => break items,
+                Node::Branch(children) => {
+                    let at = child_for(children, from);
+                    node = &mut children[at].node;
+                }
+            }
+        };
+        let (old, new) = (from.count(items, |&item| item), to.count(items, |&item| item));
+        if new == 0 || old + 1 == items.len() || new == items.len() {
+            return false;
+        }
+        if old < new {
+            items.copy_within(old + 1..new, old);
+        } else {
+            items.copy_within(new..old, new + 1);
+        }
+        items[new - usize::from(old < new)] = item;
+        true
+    }
+
+    /// Changes the index of the first item after a point, which must exist.
+    pub(super) fn reindex(&mut self, point: impl Seek<S>, index: u32) {
+        self.root.reindex(point, index);
     }
 
     /// The items with these ranks, which must exist.
     pub(super) fn range(&self, ranks: Range<usize>) -> Iter<'_, S> {
-        Iter { tree: self, ranks, front: &[], back: &[] }
+        Iter::new(self, ranks)
     }
 }
 
-/// The child that holds the first item that is not `before`, or else the last child.
+/// The child that holds the first item after a point, or else the last child.
 #[inline]
-fn child_for<S: Copy>(children: &[Child<S>], before: impl Fn(Item<S>) -> bool) -> usize {
+fn child_for<S: Copy>(children: &[Child<S>], point: impl Seek<S>) -> usize {
     // Pops and rising scores stay at the ends.
     match children {
-        [first, ..] if !before(first.last) => 0,
-        [.., next_to_last, _] if before(next_to_last.last) => children.len() - 1,
-        _ => search(&children[..children.len() - 1], |child| before(child.last)),
+        [first, ..] if !point.is_before(first.last) => 0,
+        [.., next_to_last, _] if point.is_before(next_to_last.last) => children.len() - 1,
+        _ => point.count(&children[..children.len() - 1], |child| child.last),
     }
 }
 
@@ -204,13 +234,6 @@ fn child_at<S: Copy>(children: &[Child<S>], len: usize, rank: usize) -> (usize, 
         at += 1;
     }
     (at, rank - start)
-}
-
-/// Asks for the whole node at once, since a binary search would wait for one cache line after another.
-#[inline]
-fn search<T>(entries: &[T], before: impl Fn(&T) -> bool) -> usize {
-    prefetch_all(entries);
-    entries.partition_point(before)
 }
 
 #[inline]
@@ -304,16 +327,16 @@ impl<S: Copy> Node<S> {
     }
 
     /// Returns the node's upper part if it split.
-    fn insert(&mut self, item: Item<S>, before: impl Fn(Item<S>) -> bool + Copy) -> Option<Node<S>> {
+    fn insert(&mut self, item: Item<S>, point: impl Seek<S>) -> Option<Node<S>> {
         match self {
             Node::Leaf(items) => {
-                let at = search(items, |&other| before(other));
+                let at = point.count(items, |&item| item);
                 insert_splitting(items, at, item).map(Node::Leaf)
             }
             Node::Branch(children) => {
-                let at = child_for(children, before);
+                let at = child_for(children, point);
                 let child = &mut children[at];
-                let upper = child.node.insert(item, before).map(Child::new);
+                let upper = child.node.insert(item, point).map(Child::new);
                 child.last = child.node.last();
                 child.count = child.count + 1 - upper.as_ref().map_or(0, |upper| upper.count);
                 insert_splitting(children, at + 1, upper?).map(Node::Branch)
@@ -321,14 +344,14 @@ impl<S: Copy> Node<S> {
         }
     }
 
-    fn remove(&mut self, before: impl Fn(Item<S>) -> bool + Copy) {
+    fn remove(&mut self, point: impl Seek<S>) {
         match self {
             Node::Leaf(items) => {
-                items.remove(search(items, |&item| before(item)));
+                items.remove(point.count(items, |&item| item));
             }
             Node::Branch(children) => {
-                let at = child_for(children, before);
-                children[at].node.remove(before);
+                let at = child_for(children, point);
+                children[at].node.remove(point);
                 note_removal(children, at, 1);
             }
         }
@@ -351,55 +374,17 @@ impl<S: Copy> Node<S> {
         }
     }
 
-    fn reindex(&mut self, before: impl Fn(Item<S>) -> bool + Copy, index: u32) {
+    fn reindex(&mut self, point: impl Seek<S>, index: u32) {
         match self {
             Node::Leaf(items) => {
-                let at = search(items, |&item| before(item));
+                let at = point.count(items, |&item| item);
                 items[at].index = index;
             }
             Node::Branch(children) => {
-                let at = child_for(children, before);
-                children[at].node.reindex(before, index);
+                let at = child_for(children, point);
+                children[at].node.reindex(point, index);
                 children[at].last = children[at].node.last();
             }
         }
-    }
-}
-
-/// Walks a range of ranks from either end, descending from the root once for each leaf. On entering one it
-/// shows `foresee` the items that are to come from there.
-#[derive(Clone)]
-pub(super) struct Iter<'a, S: Copy> {
-    tree: &'a RankTree<S>,
-    ranks: Range<usize>,
-    front: &'a [Item<S>],
-    back: &'a [Item<S>],
-}
-
-impl<S: Copy> Iter<'_, S> {
-    pub(super) fn len(&self) -> usize {
-        self.ranks.len()
-    }
-
-    #[inline]
-    pub(super) fn next(&mut self, foresee: impl Fn(&Item<S>)) -> Option<Item<S>> {
-        let rank = self.ranks.next()?;
-        if self.front.is_empty() {
-            let (leaf, at) = self.tree.locate(rank);
-            self.front = &leaf[at..];
-            self.front[1..].iter().take(self.len()).for_each(foresee);
-        }
-        self.front.split_off_first().copied()
-    }
-
-    #[inline]
-    pub(super) fn next_back(&mut self, foresee: impl Fn(&Item<S>)) -> Option<Item<S>> {
-        let rank = self.ranks.next_back()?;
-        if self.back.is_empty() {
-            let (leaf, at) = self.tree.locate(rank);
-            self.back = &leaf[..=at];
-            leaf[..at].iter().rev().take(self.len()).for_each(foresee);
-        }
-        self.back.split_off_last().copied()
     }
 }
