@@ -48,6 +48,9 @@ impl Tables {
     }
 
     pub(super) fn swap(&mut self, engine: &Engine, first: DbIndex, second: DbIndex) {
+        if first == second {
+            return;
+        }
         let mut carried = engine.new_table();
         for db in [first, second, first] {
             carried.relaid = true;
@@ -102,5 +105,22 @@ impl Index<DbIndex> for Tables {
 impl IndexMut<DbIndex> for Tables {
     fn index_mut(&mut self, db: DbIndex) -> &mut Table {
         self.get_mut(db).expect("the database has a table")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::Keyspace;
+
+    #[test]
+    fn swapping_databases_loses_no_key_even_if_they_are_the_same() {
+        let keyspace = Keyspace::builder().without_threads().build().unwrap();
+        let db = keyspace.db(0).unwrap();
+        db.call(&["SET", "key", "value"]).unwrap();
+        let stored = db.call(&["GET", "key"]).unwrap();
+        for [first, second] in [["0", "0"], ["0", "15"], ["15", "15"], ["15", "0"]] {
+            db.call(&["SWAPDB", first, second]).unwrap();
+        }
+        assert_eq!(db.call(&["GET", "key"]).unwrap(), stored);
     }
 }
