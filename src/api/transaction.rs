@@ -84,10 +84,10 @@ impl Db {
         guard::enter()?;
         let (row, engine) = (resolve(args)?, self.engine());
         let mut hashes = SmallVec::<[u64; 8]>::new();
-        for hash in Keyed::unhashed(&row.spec, args).hash_keys(engine) {
+        Keyed::unhashed(&row.spec, args).for_each_hash(engine, |hash| {
             engine.prefetch_bucket(self.index, hash);
             hashes.push(hash);
-        }
+        });
         if row.spec.flags.contains(Flags::DENYOOM) {
             self.make_room()?;
         }

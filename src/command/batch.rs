@@ -62,7 +62,7 @@ impl<'i, A, Note> Batch<'i, A, Note> {
         let first_hash = hashes.len();
         if let Some(Row { spec, .. }) = row {
             *flags |= spec.flags;
-            Keyed::unhashed(spec, &args[first_arg..]).hash_keys(engine).for_each(|hash| hashes.push(hash));
+            Keyed::unhashed(spec, &args[first_arg..]).for_each_hash(engine, |hash| hashes.push(hash));
         }
         commands.push(Queued { row, args: first_arg..args.len(), hashes: first_hash..hashes.len(), note });
     }

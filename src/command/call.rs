@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use super::{Args, Flags, Outcome, Positions, Refusal, Spec, whole_or_nothing};
+use super::{Args, Flags, Keys, Outcome, Positions, Refusal, Spec, whole_or_nothing};
 use crate::keyspace::{
     Claim, DbIndex, Engine, Entry, Intent, Key, MAX_STRING_BYTES, Modes, Patience, Slot, Txn,
 };
@@ -34,8 +34,17 @@ impl<'a> Keyed<'a> {
     }
 
     #[inline(always)]
-    pub(crate) fn hash_keys(&self, engine: &Engine) -> impl Iterator<Item = u64> {
+    fn hash_keys(&self, engine: &Engine) -> impl Iterator<Item = u64> {
         self.positions().map(|position| engine.key(self.args[position]).hash)
+    }
+
+    /// As [`Keyed::hash_keys`], and quicker for the usual single key.
+    #[inline(always)]
+    pub(crate) fn for_each_hash(&self, engine: &Engine, mut add: impl FnMut(u64)) {
+        match (self.spec.keys, self.args) {
+            (Keys::Range(1, 1, _), [_, key, ..]) => add(engine.key(key).hash),
+            _ => self.hash_keys(engine).for_each(add),
+        }
     }
 
     /// Whether it may touch keys that it does not name.
@@ -49,7 +58,7 @@ impl<'a> Keyed<'a> {
         let mut add = |hash| claim.add_shard(engine.shard_of(hash));
         match self.hashes {
             _ if self.is_exclusive() => claim.make_exclusive(),
-            [] => self.hash_keys(engine).for_each(add),
+            [] => self.for_each_hash(engine, add),
             hashes => hashes.iter().for_each(|&hash| add(hash)),
         }
     }

@@ -23,7 +23,8 @@ pub enum Condition<'a> {
 }
 
 impl Condition<'_> {
-    #[inline]
+    /// Inlined, it would put a jump table in the way of every write without a condition.
+    #[inline(never)]
     pub(crate) fn holds(self, slot: &Slot) -> Result<bool> {
         Ok(match self {
             Condition::Missing => !slot.exists(),
@@ -37,20 +38,24 @@ impl Slot<'_, '_> {
     /// Replaces whatever is there with a string, and logs that with an absolute deadline.
     #[inline(always)]
     pub(crate) fn set_string(&mut self, value: &[u8], deadline: Deadline, event: Event) {
-        let payload = if value.len() > MAX_ENTRY_BYTES { self.offered(value) } else { Payload::Bytes(value) };
-        self.store(Kind::String, payload, deadline);
+        if value.len() > MAX_ENTRY_BYTES {
+            self.store_long(value, deadline);
+        } else {
+            self.store(Kind::String, Payload::Bytes(value), deadline);
+        }
         if self.scope.is_journaled() {
             self.log_set(value, deadline);
         }
         self.raise(event);
     }
 
-    /// The offered string that `value` is, or else its bytes.
-    #[cold]
-    fn offered<'v>(&self, value: &'v [u8]) -> Payload<'v> {
+    /// Shares the string if it was offered.
+    #[inline(never)]
+    fn store_long(&mut self, value: &[u8], deadline: Deadline) {
         let mut offered = self.scope.aftermath.iter().flat_map(|aftermath| &aftermath.offered);
         let same = offered.find(|object| object.bytes().is_some_and(|bytes| std::ptr::eq(bytes, value)));
-        same.cloned().map_or(Payload::Bytes(value), Payload::Object)
+        let payload = same.cloned().map_or(Payload::Bytes(value), Payload::Object);
+        self.store(Kind::String, payload, deadline);
     }
 
     fn log_set(&mut self, value: &[u8], deadline: Deadline) {

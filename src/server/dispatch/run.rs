@@ -38,10 +38,11 @@ fn execute_data(request: &mut Request, handler: Handler, reply: &mut Reply) -> O
         }
         None => {
             own = request.worker.server.engine.begin();
-            let (shard, asked) = (keyed.only_shard(own.engine()), request.session.trace.tick);
-            if !shard.is_some_and(|shard| own.take_shard_at_once(shard, asked))
-                && !keyed.lock(&mut own, Patience::Brief)
-            {
+            let at_once = match keyed.only_shard(own.engine()) {
+                Some(shard) => own.take_shard_at_once(shard, request.session.trace.tick),
+                None => false,
+            };
+            if !at_once && !keyed.lock(&mut own, Patience::Brief) {
                 return request.park(Park::shortly());
             }
             if is_held_back(&mut own, request) {
