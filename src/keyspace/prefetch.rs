@@ -67,7 +67,7 @@ impl Engine {
         any_spilled
     }
 
-    /// Follows [`Engine::prefetch`]. Each key is a hash, and where in `aims` it says what is wanted of its value.
+    /// Follows [`Engine::prefetch`]. Each key is a hash, with the part of `aims` that concerns its value.
     #[inline(never)]
     pub(crate) fn prefetch_objects(&self, db: DbIndex, keys: &[(u64, Range<usize>)], aims: &[Aim]) {
         for group in keys[..keys.len().min(BATCH_KEYS)].chunks(TRAILS) {

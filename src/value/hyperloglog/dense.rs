@@ -53,12 +53,12 @@ pub(super) fn raise_all(body: &mut [u8], other: &[u8]) {
     static FOLLOWING: [u8; STRIDE] = repeated([0x0f, 0x03, 0]);
     #[inline(always)]
     fn raised(ours: &[u8; STRIDE + 1], theirs: &[u8; STRIDE + 1]) -> [u8; STRIDE] {
-        let (mut raised, (low, following)) = ([0; STRIDE], std::hint::black_box((&LOW, &FOLLOWING)));
+        let mut raised = [0; STRIDE];
         for at in 0..STRIDE {
-            let (our_top, their_top) = (ours[at + 1] & following[at], theirs[at + 1] & following[at]);
-            let our_high = ours[at] & !low[at] & u8::from(our_top >= their_top).wrapping_neg();
-            let their_high = theirs[at] & !low[at] & u8::from(their_top >= our_top).wrapping_neg();
-            raised[at] = our_high.max(their_high) | (ours[at] & low[at]).max(theirs[at] & low[at]);
+            let (our_top, their_top) = (ours[at + 1] & FOLLOWING[at], theirs[at + 1] & FOLLOWING[at]);
+            let our_high = ours[at] & !LOW[at] & u8::from(our_top >= their_top).wrapping_neg();
+            let their_high = theirs[at] & !LOW[at] & u8::from(their_top >= our_top).wrapping_neg();
+            raised[at] = our_high.max(their_high) | (ours[at] & LOW[at]).max(theirs[at] & LOW[at]);
         }
         raised
     }

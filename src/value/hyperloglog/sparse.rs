@@ -62,9 +62,11 @@ pub(super) struct Found {
     previous_code_at: usize,
 }
 
+/// One if a byte looks like the start of a long code. A comparison would keep its callers from being
+/// vectorised.
 #[inline(always)]
-fn looks_long(byte: u8) -> bool {
-    byte & 0xc0 == 0x40
+fn long_bit(byte: u8) -> u8 {
+    byte >> 6 & !(byte >> 7) & 1
 }
 
 /// The registers that the `N` bytes at `at` stand for, a vector at a time, since a branch for each code could
@@ -76,20 +78,18 @@ fn looks_long(byte: u8) -> bool {
 fn block_registers<const N: usize>(body: &[u8], at: usize) -> Option<usize> {
     let shifted = |back: usize| body.get(at.checked_sub(back)?..)?.first_chunk::<N>();
     let (bytes, previous, earlier) = (shifted(0)?, shifted(1)?, shifted(LOOK_BEHIND)?);
-    let (mut lows, mut highs, mut unclear) = (0u16, 0u16, 0);
+    let (mut lows, mut highs, mut codes, mut unclear) = (0u16, 0u16, 0u16, 0);
     for index in 0..N {
-        let byte = bytes[index];
-        let [own, previous, earlier] =
-            [byte, previous[index], earlier[index]].map(|byte| u8::from(looks_long(byte)).wrapping_neg());
-        let (is_first, is_second) = (own & !previous, previous & !earlier);
-        let length_bits = is_second | 0x3f & !(u8::from(byte >= 0x80).wrapping_neg() & 0x3c);
-        lows = lows
-            .wrapping_add(u16::from(byte & length_bits & !is_first))
-            .wrapping_add(u16::from(!is_first & 1));
+        let (byte, own) = (bytes[index], long_bit(bytes[index]));
+        let (previous, earlier) = (long_bit(previous[index]), long_bit(earlier[index]));
+        let (is_first, is_second) = ((own & !previous).wrapping_neg(), (previous & !earlier).wrapping_neg());
+        let length_bits = is_second | 0x3f & !((byte >> 7).wrapping_neg() & 0x3c);
+        lows = lows.wrapping_add(u16::from(byte & length_bits & !is_first));
         highs = highs.wrapping_add(u16::from(byte & 0x3f & is_first));
+        codes = codes.wrapping_add(u16::from(!is_first & 1));
         unclear |= own & previous & earlier;
     }
-    (unclear == 0).then_some(usize::from(lows) + (usize::from(highs) << 8))
+    (unclear == 0).then_some(usize::from(lows) + (usize::from(highs) << 8) + usize::from(codes))
 }
 
 /// A place between two codes.
@@ -111,7 +111,7 @@ impl Cursor {
             (self.at, self.registers) = (self.at + N, self.registers + len);
         }
         if self.at > start {
-            let starts_long = |at: usize| looks_long(body[at]) && !looks_long(body[at - 1]);
+            let starts_long = |at: usize| long_bit(body[at]) > long_bit(body[at - 1]);
             if starts_long(self.at - 1) {
                 self.at -= 1;
                 self.registers -= usize::from(body[self.at] & 0x3f) << 8;
@@ -141,7 +141,7 @@ pub(super) fn find(body: &[u8], index: usize) -> Result<Found, Fault> {
             with_wide_vectors(
                 #[inline(always)]
                 || {
-                    cursor.pass_blocks::<128>(body, index);
+                    cursor.pass_blocks::<64>(body, index);
                     cursor.pass_blocks::<16>(body, index);
                 },
             );

@@ -1,4 +1,4 @@
-//! The first position in each bucket's chain, in pages, so that growing never pauses in proportion to the size.
+//! The first position in each bucket's chain, in pages, so that growing never copies much.
 
 use std::ops::{Index, IndexMut};
 
