@@ -31,7 +31,7 @@ struct Record {
 pub(crate) struct Effects {
     bytes: Vec<u8>,
     records: Vec<Record>,
-    /// Records before this belong to commands that have ended.
+    /// Records before this stand, whatever the present command goes on to log.
     settled: usize,
     /// A sweep's removals need not be replayed as one.
     pub(super) independent: bool,
@@ -64,6 +64,8 @@ impl Effects {
 
     pub(super) fn void_provisional(&mut self) {
         self.records.extract_if(self.settled.., |record| record.provisional).for_each(drop);
+        // Or a command that logs many effects would pass over all the earlier ones for each.
+        self.settled = self.records.len();
     }
 
     pub(super) fn end_command(&mut self) {
@@ -77,5 +79,28 @@ impl Effects {
         self.records.clear();
         self.records.shrink_to(KEPT_BYTES / size_of::<Record>());
         (self.settled, self.independent) = (0, false);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::Keyspace;
+    use crate::keyspace::{Claim, Deadline, Event, Fixture};
+
+    /// In quadratic time this would take many minutes.
+    #[test]
+    fn one_command_may_log_very_many_effects_and_each_voids_what_it_replaces() {
+        const EFFECTS: usize = 300_000;
+        let fixture = Fixture::new(Keyspace::builder());
+        let engine = fixture.db.keyspace().engine();
+        let mut txn = engine.lock(&Claim::exclusive());
+        for number in 0..EFFECTS {
+            if number % 1000 == 0 {
+                txn.write(0, engine.key(b"key")).set_string(b"value", Deadline::NEVER, Event::NEW);
+            }
+            txn.log(0, &[b"DEL", b"key"]);
+        }
+        drop(txn);
+        assert!(fixture.take_log() == vec!["DEL key"; EFFECTS]);
     }
 }
