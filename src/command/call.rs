@@ -79,8 +79,8 @@ impl<'a> Keyed<'a> {
         txn.modes().contains(Modes::FEEDING) && keys.any(|key| txn.feed_ahead(db, key, intent))
     }
 
-    /// For a command in a transaction or script, which no limit on memory stops once it has begun: refuses to
-    /// add to a shard that can address little more.
+    /// Refuses to add to a shard that can address little more. The limit on memory is not enough: it stops
+    /// neither a transaction that has begun nor a move between shards, and eviction may free other shards.
     #[inline(always)]
     pub(crate) fn check_room(&self, txn: &mut Txn) -> Outcome {
         if txn.engine().memory.has_crowded_table() { self.check_crowding(txn) } else { Ok(()) }

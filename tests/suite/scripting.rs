@@ -184,7 +184,7 @@ fn extreme_indices_neither_crash_nor_hang() {
 }
 
 #[test]
-fn a_script_or_transaction_that_fills_a_shard_is_refused() {
+fn whatever_would_overfill_a_shard_is_refused() {
     let server = Server::with(&["--shards", "1", "--enable-debug-command", "yes"]);
     let mut client = server.client();
     client.ok("DEBUG SHARD-BYTES 200000");
@@ -193,6 +193,10 @@ fn a_script_or_transaction_that_fills_a_shard_is_refused() {
     assert!((150..300).contains(&client.run("DBSIZE").int()));
     let replies = client.pipeline(["MULTI", "MOVE 1 1", "DEL 2", "EXEC"]);
     assert!(matches!(replies[3].items(), [moved, Reply::Int(1)] if moved.is_error("OOM")), "{replies:?}");
+    for command in ["MOVE 1 1", "RENAME 1 new", "RENAMENX 1 new", "SMOVE from to member"] {
+        assert!(client.run(command).is_error("OOM"), "{command}");
+    }
+    client.check("DEL 1", 1);
 }
 
 #[test]

@@ -32,7 +32,7 @@ fn execute_data(request: &mut Request, handler: Handler, reply: &mut Reply) -> O
     let (keyed, may_retry) = (request.keyed(), request.txn.is_none());
     let mut own;
     let txn = match &mut request.txn {
-        Some(txn) => keyed.check_room(txn).map(|()| &mut **txn)?,
+        Some(txn) => &mut **txn,
         None if keyed.spec.flags.contains(Flags::BLOCKING) => {
             return blocking::execute(request, handler, reply);
         }
@@ -52,6 +52,7 @@ fn execute_data(request: &mut Request, handler: Handler, reply: &mut Reply) -> O
             &mut own
         }
     };
+    keyed.check_room(txn)?;
     let mut call = Call::new(txn, request.session.db, keyed);
     (call.max_string_bytes, call.may_retry) = (request.worker.max_string_bytes.get(), may_retry);
     let outcome = call.run(handler, reply);
