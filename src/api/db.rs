@@ -3,7 +3,7 @@
 use super::{Keyspace, Ttl, guard};
 use crate::error::{Error, Result};
 use crate::keyspace::{
-    Claim, Cursor, DbIndex, Engine, Event, Key, MAX_STRING_BYTES, Patience, Room, Slot, Txn,
+    Claim, Cursor, DbIndex, Engine, Event, Intent, Key, MAX_STRING_BYTES, Modes, Patience, Room, Slot, Txn,
 };
 
 #[inline(always)]
@@ -41,12 +41,29 @@ impl Db {
     }
 
     #[inline(always)]
-    pub(super) fn locked<R>(&self, key: Key, work: impl FnOnce(&mut Txn) -> Result<R>) -> Result<R> {
+    pub(super) fn locked<R>(
+        &self,
+        key: Key,
+        intent: Intent,
+        work: impl FnOnce(&mut Txn) -> Result<R>,
+    ) -> Result<R> {
         self.engine().prefetch_bucket(self.index, key.hash);
         guard::enter()?;
         let mut txn = self.engine().begin();
         txn.take_shard(self.engine().shard_of(key.hash), Patience::Forever);
+        if txn.modes().contains(Modes::FEEDING) {
+            self.feed_ahead(&mut txn, key, intent);
+        }
         work(&mut txn)
+    }
+
+    /// Gives others a turn at the key's shard for as long as [`Txn::feed_ahead`] asks for it.
+    #[inline(never)]
+    fn feed_ahead<'e>(&'e self, txn: &mut Txn<'e>, key: Key, intent: Intent) {
+        while txn.feed_ahead(self.index, key, intent) {
+            std::mem::replace(txn, self.engine().begin()).end_slice();
+            txn.take_shard(self.engine().shard_of(key.hash), Patience::Forever);
+        }
     }
 
     /// Comes before a write that may need memory.
@@ -79,6 +96,7 @@ impl Db {
     ) -> Result<R> {
         self.locked(
             key,
+            Intent::Replace,
             #[inline(always)]
             |txn| change(&mut txn.write(self.index, key)),
         )

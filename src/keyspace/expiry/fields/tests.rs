@@ -157,9 +157,18 @@ fn a_hash_of_dead_fields_goes_whole_unless_it_is_fed() {
 #[test]
 fn a_fed_hash_with_many_dead_fields_ends_in_small_transactions() {
     const FIELDS: usize = 1000;
-    for (key_dies, line) in
-        [(true, None), (true, Some("EXISTS h")), (false, Some("DEL h")), (false, Some("HSET h 1 v"))]
-    {
+    type End = fn(&Fixture);
+    let ends: [(bool, End); 8] = [
+        (true, |fixture| fixture.sweep(Duration::MAX)),
+        (true, |fixture| drop(fixture.run("EXISTS h"))),
+        (true, |fixture| assert_eq!(fixture.db.get("h"), Ok(None))),
+        (true, |fixture| assert_eq!(fixture.db.contains("h"), Ok(false))),
+        (false, |fixture| drop(fixture.run("DEL h"))),
+        (false, |fixture| drop(fixture.run("HSET h 1 v"))),
+        (false, |fixture| assert_eq!(fixture.db.remove("h"), Ok(false))),
+        (false, |fixture| fixture.db.set("h", "v").unwrap()),
+    ];
+    for (case, (key_dies, end)) in ends.into_iter().enumerate() {
         let fixture =
             Fixture::with_dead_fields(Keyspace::builder().expiry_feed(ExpiryFeed::new("feed")), FIELDS);
         if key_dies {
@@ -167,12 +176,12 @@ fn a_fed_hash_with_many_dead_fields_ends_in_small_transactions() {
             fixture.replay(&format!("PEXPIREAT h {}", unix_ms(fixture.clock.now())));
             fixture.clock.advance(MS);
         }
-        line.map_or_else(|| fixture.sweep(Duration::MAX), |line| drop(fixture.run(line)));
+        end(&fixture);
         assert_eq!(fixture.run("XLEN feed"), Response::Integer((FIELDS + usize::from(key_dies)) as i64));
         // Each transaction logs its removals and then its entries.
         let log = fixture.take_log();
         let longest = log.split(|line| !line.starts_with("XADD")).map(<[_]>::len).max();
-        assert!(longest <= Some(FIELDS / 3), "{line:?} fed {longest:?} at once");
+        assert!(longest <= Some(FIELDS / 3), "case {case} fed {longest:?} at once");
     }
 }
 
