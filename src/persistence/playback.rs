@@ -158,15 +158,7 @@ impl<'e, O: Origin> Player<'e, O> {
             (unit[0].note.bytes.start..unit[unit.len() - 1].note.bytes.end, self.engine.begin());
         match batch.keyed(&unit[0]).filter(|keyed| !keyed.hashes.is_empty()) {
             Some(keyed) => keyed.lock(&mut txn, Patience::Forever),
-            None => {
-                // Some shard is needed in any case, so that exclusive work can wait this transaction out.
-                let mut claim = Claim::default();
-                claim.add_shard(0);
-                unit.iter()
-                    .filter_map(|command| batch.keyed(command))
-                    .for_each(|keyed| keyed.claim(self.engine, &mut claim));
-                txn.take(&claim, Patience::Forever)
-            }
+            None => txn.take(&self.claim(batch, unit)?, Patience::Forever),
         };
         txn.set_replaying();
         self.origin.begin(&mut txn).map_err(|reason| Flaw { offset: bytes.start, reason })?;
@@ -181,6 +173,30 @@ impl<'e, O: Origin> Player<'e, O> {
         Ok(())
     }
 
+    /// What a unit needs locked. One that would break off at a SELECT fails here, since a replica would run
+    /// its first part again with each new link.
+    fn claim(&self, batch: &Batch, unit: &[Command]) -> Result<Claim, Flaw> {
+        // Some shard is needed in any case, so that exclusive work can wait this transaction out.
+        let mut claim = Claim::default();
+        claim.add_shard(0);
+        for command in unit {
+            match (batch.keyed(command), batch.args_of(command)) {
+                (Some(keyed), _) => keyed.claim(self.engine, &mut claim),
+                (None, [name, db]) if is(name, "select") => {
+                    self.database(db).map_err(|reason| Flaw { offset: command.note.bytes.start, reason })?;
+                }
+                (None, _) => {}
+            }
+        }
+        Ok(claim)
+    }
+
+    fn database(&self, index: &[u8]) -> Result<DbIndex, String> {
+        let databases = self.engine.databases();
+        let db = parse_u64(index).and_then(|db| self.engine.database(db.try_into().ok()?).ok());
+        db.ok_or_else(|| format!("it selects a database beyond `databases`, which is {databases}"))
+    }
+
     #[inline]
     fn run_data(&mut self, txn: &mut Txn, keyed: Keyed, handler: Handler) -> Result<(), String> {
         self.reply.clear();
@@ -191,13 +207,7 @@ impl<'e, O: Origin> Player<'e, O> {
     fn run_other(&mut self, args: &[&[u8]]) -> Result<(), String> {
         match *args {
             [] => {}
-            [name, db] if is(name, "select") => {
-                let databases = self.engine.databases();
-                let db = parse_u64(db).and_then(|db| self.engine.database(db.try_into().ok()?).ok());
-                self.db = db.ok_or_else(|| {
-                    format!("it selects a database beyond `databases`, which is {databases}")
-                })?;
-            }
+            [name, db] if is(name, "select") => self.db = self.database(db)?,
             // Redis 6 logs these too.
             [name, ..] if is(name, "ping") || is(name, "script") => {}
             [name, ..] if !self.origin.run_other(args) => self.origin.failed(name, None)?,

@@ -152,3 +152,13 @@ fn a_full_sync_is_saved_though_nothing_changes_afterwards() {
     replica.restart();
     replica.client().check("GET moved", "1");
 }
+
+#[test]
+fn a_transaction_that_the_replica_cannot_finish_is_not_begun() {
+    let (primary, replica) = (Server::with(&["--databases", "32"]), Server::start());
+    follow(&replica, primary.port());
+    primary.client().pipeline(["MULTI", "INCR count", "SELECT 20", "INCR count", "EXEC"]);
+    eventually("the replica has tried again", || syncs(&primary).1 >= 2);
+    replica.client().check("EXISTS count", 0);
+    assert!(replica.log().contains("beyond `databases`"));
+}
