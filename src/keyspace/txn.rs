@@ -3,7 +3,6 @@
 use super::changes::Scope;
 use super::locks::Held;
 use super::shard::Shard;
-
 use super::{Claim, DbIndex, Engine, Entry, Event, Key, Modes, Patience, Slot, UnixMs};
 
 /// Dropping it commits its effects, releases its locks, and only then frees values and delivers events.

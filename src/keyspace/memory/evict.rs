@@ -23,6 +23,7 @@ const SAMPLE: usize = 96;
 const HISTORY: usize = 256;
 /// Older ranks say little about the keys that are there now.
 const HISTORY_LIFE: Duration = Duration::from_millis(100);
+
 /// Whether a write that needs memory may go ahead.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Room {

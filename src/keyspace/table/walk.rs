@@ -12,9 +12,9 @@ impl Table {
         contents.occupied().map(move |slot| Place::new(segment, bucket, slot, handles[slot]))
     }
 
-    /// Adds the entries with hashes from `from` to the end of the next home bucket that may have any, within one
-    /// segment, and returns the hash to go on from. A position in hash order survives any resize, so no key is
-    /// missed or seen twice.
+    /// Adds the entries with hashes from `from` to the end of the next home bucket that may have any, within
+    /// one segment, and returns the hash to go on from. A position in hash order survives any resize, so no
+    /// key is missed or seen twice.
     pub(crate) fn scan(&self, from: u64, places: &mut impl Extend<Place>) -> Option<u64> {
         let (number, segment) = self.segment_for(from).filter(|_| self.len > 0)?;
         let home = segment.skip_unused_homes(segment.home(from));

@@ -118,11 +118,13 @@ impl Link {
                 thread::sleep(FIRST_RETRY);
                 continue;
             }
+            let offset = server.replication.backlog.offset();
             let attempt = catch_unwind(AssertUnwindSafe(|| self.attempt(server))).unwrap_or_else(|_| {
                 self.lock(server).map(|_txn| server.replication.backlog.disown())?;
                 Err(anyhow!("a command panicked"))
             });
-            if self.phase() == Phase::Up {
+            // A link that comes up only to fail at the same command is no reason to hurry or to warn again.
+            if self.phase() == Phase::Up && server.replication.backlog.offset() != offset {
                 (retry, last_reason) = (FIRST_RETRY, String::new());
             }
             self.enter(server, Phase::Down);

@@ -158,7 +158,7 @@ fn a_transaction_that_the_replica_cannot_finish_is_not_begun() {
     let (primary, replica) = (Server::with(&["--databases", "32"]), Server::start());
     follow(&replica, primary.port());
     primary.client().pipeline(["MULTI", "INCR count", "SELECT 20", "INCR count", "EXEC"]);
-    eventually("the replica has tried again", || syncs(&primary).1 >= 2);
+    eventually("the replica has tried again", || syncs(&primary).1 >= 3);
     replica.client().check("EXISTS count", 0);
-    assert!(replica.log().contains("beyond `databases`"));
+    assert_eq!(replica.log().matches("beyond `databases`").count(), 1);
 }
