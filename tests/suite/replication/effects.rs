@@ -37,8 +37,8 @@ fn play(client: &mut Client, seed: u64, edges_in_100: u8) {
     for template in grammar.first.iter().chain(picked) {
         for mut command in grammar.draw(template, rng) {
             // It would end the transaction early, and leave a blocking command outside.
-            if command[0] == b"EXEC" {
-                command.truncate(1);
+            if command[0] == b"EXEC" && command.len() > 1 {
+                continue;
             }
             let payload = previous.as_bytes().unwrap_or_default();
             command.iter_mut().filter(|word| *word == b"$reply").for_each(|word| *word = payload.into());
@@ -46,8 +46,8 @@ fn play(client: &mut Client, seed: u64, edges_in_100: u8) {
                 let position = rng.usize(1..command.len());
                 command[position] = edge(rng);
             }
-            previous = client.call(&command);
             println!("{:.200}", command.join(&b' ').escape_ascii().to_string());
+            previous = client.call(&command);
         }
     }
 }
