@@ -6,6 +6,7 @@
 //! - [`Stack`] calls only what cannot raise. It reads and writes tables without metamethods, checks keys and
 //!   the stack's room itself, and runs Lua code under `lua_pcall`.
 //! - The allocator refuses nothing while Rust code runs. [`Stack`] checks the limit before it allocates.
+//! - Lua makes a few messages where nothing would catch a refusal, so those exist from the start.
 //! - A [`Native`] returns its error, which is raised once its frames are gone. A panic is caught there too,
 //!   and resumed in the Rust code that called Lua.
 //! - No finalizer can run inside an allocation, since Lua code has no way to make a userdata. Nor can it load
@@ -23,6 +24,7 @@ mod tests;
 
 use std::any::Any;
 use std::cell::Cell;
+use std::ffi::CStr;
 use std::rc::Rc;
 
 use mlua::ffi;
@@ -37,6 +39,11 @@ pub(crate) use stack::{ELEMENT_BYTES, Slot, Stack};
 /// block that counts as live makes that rare, and is small enough for the garbage to stay in the processor's
 /// cache.
 const BALLAST_BYTES: usize = 64 << 10;
+
+/// `lua_pcall` and `lua_resume` make these outside their own protection, where a failed allocation would end
+/// the process. Making a string that exists allocates nothing.
+const UNPROTECTED_MESSAGES: [&CStr; 3] =
+    [c"C stack overflow", c"cannot resume non-suspended coroutine", c"error in error handling"];
 
 /// What all the coroutines of an interpreter have in common.
 struct Shared {
@@ -76,6 +83,10 @@ impl Lua {
             for name in [c"newproxy", c"load", c"loadstring", c"loadfile", c"dofile"] {
                 ffi::lua_pushnil(state);
                 ffi::lua_setglobal(state, name.as_ptr());
+            }
+            for message in UNPROTECTED_MESSAGES {
+                ffi::lua_pushboolean(state, 1);
+                ffi::lua_setfield(state, ffi::LUA_REGISTRYINDEX, message.as_ptr());
             }
             ffi::lua_newuserdata(state, BALLAST_BYTES);
             ffi::lua_setfield(state, ffi::LUA_REGISTRYINDEX, c"ballast".as_ptr());

@@ -77,6 +77,27 @@ fn the_limit_holds_for_lua_and_for_natives() {
 }
 
 #[test]
+fn what_lua_reports_without_protection_needs_no_memory() {
+    // Refuses everything from here on.
+    let exhaust: Native = |stack| {
+        stack.shared.heap.set_limit(0);
+        Ok(())
+    };
+    for depth in 195..=200 {
+        let source = format!(
+            "local threads = {{}}
+             local function nest(n)
+               if n == {depth} then f() end
+               return coroutine.resume(threads[n + 1], n + 1)
+             end
+             for n = 1, 210 do threads[n] = coroutine.create(nest) end
+             return (nest(0))"
+        );
+        assert_eq!(run(exhaust, &source), "Boolean(true)");
+    }
+}
+
+#[test]
 fn what_lua_would_raise_is_returned() {
     let set: Native = |stack| {
         let table = stack.push_table(0, 0)?;
