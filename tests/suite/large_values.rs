@@ -146,3 +146,51 @@ fn replies_of_all_sizes_keep_their_order_on_sockets_that_fill_up() {
         }
     }
 }
+
+const BURST_REQUESTS: usize = 25;
+const ONE_THREAD: [&str; 4] = ["--threads", "1", "--enable-debug-command", "yes"];
+
+/// Has a server with one thread find a megabyte of `request` waiting, each with a large last argument.
+fn send_burst(server: &Server, request: &[&str]) -> Client {
+    let (mut client, padding) = (server.client(), "x".repeat(40_000));
+    // This widens the socket's window.
+    client.call(&["SET", "wide", &"x".repeat(4 << 20)]);
+    let mut burst = b"DEBUG SLEEP 0.05\r\n".to_vec();
+    (0..BURST_REQUESTS).for_each(|_| encode(&[request, &[&padding]].concat(), &mut burst));
+    client.stream().write_all(&burst).unwrap();
+    client.check_next("OK");
+    client
+}
+
+#[test]
+fn a_burst_of_large_messages_does_not_flood_a_subscriber_that_reads() {
+    let limit = ["--client-output-buffer-limit", "pubsub 700kb 0 0"];
+    let server = Server::with(&[&ONE_THREAD[..], &limit].concat());
+    let mut subscriber = server.client();
+    subscriber.run("SUBSCRIBE c");
+    for request in [&["PUBLISH", "c"][..], &["EVAL", "return redis.call('publish', 'c', ARGV[1])", "0"]] {
+        std::thread::scope(|scope| {
+            scope.spawn(|| (0..BURST_REQUESTS).for_each(|_| assert_eq!(subscriber.read().items().len(), 3)));
+            let mut publisher = send_burst(&server, request);
+            (0..BURST_REQUESTS).for_each(|_| publisher.check_next(1));
+        });
+    }
+}
+
+#[test]
+fn a_burst_of_large_and_slow_requests_lets_others_in() {
+    for seconds in [0.005, 0.001] {
+        let server = Server::with(&ONE_THREAD);
+        let mut other = server.client();
+        other.stream().write_all(b"BLPOP runs 0\r\nLLEN runs\r\n").unwrap();
+        server.client().await_info("blocked_clients", 1);
+        // The first few are read together, and the other client is woken only after those.
+        let script = format!(
+            "local start = os.clock() while os.clock() - start < {seconds} do end
+             if redis.call('incr', 'count') > 5 then redis.call('rpush', 'runs', 1) end"
+        );
+        let _hog = send_burst(&server, &["EVAL", &script, "0"]);
+        other.read();
+        assert!(other.read().int() < 10);
+    }
+}

@@ -11,16 +11,18 @@ use super::limits::{self, Class, Load, Verdict, Watchdog};
 use super::output::Output;
 use super::stream::Stream;
 use super::worker::{Buffers, Worker};
+use crate::keyspace::Tick;
 use crate::persistence::{Receipt, Turn};
 use crate::resp::Reply;
 use crate::server::dispatch::pipeline::Stop;
+use crate::server::observe::TURN_NANOS;
 use crate::server::persistence::replies;
-use crate::server::session::client::Client;
+use crate::server::session::client::{self, Client};
 use crate::server::session::{Park, Session};
 
 /// Longer replies go out at once: copying them costs more than sending them together saves.
 const DEFER_BYTES: usize = 16 << 10;
-/// Large requests are read on up to this in one turn, since sending each one's reply costs as much as reading it.
+/// A turn reads this much of large requests, since sending each one's reply costs as much as reading it.
 const BULK_TURN_BYTES: usize = 1 << 20;
 
 /// What the worker does with a connection after its turn.
@@ -77,7 +79,7 @@ impl Connection {
             return self.respond(worker, stop, received, reply);
         }
         let appender = &worker.server.persistence.appender;
-        let (turn, mut received) = (appender.begin_turn(), 0);
+        let (turn, mut received, mut bulk_since) = (appender.begin_turn(), 0, None);
         let stop = loop {
             // Reading comes first, so that a message published before a request was sent precedes its reply.
             let read = self.inflow.receive(&self.stream, &mut buffers.input)?;
@@ -92,9 +94,8 @@ impl Connection {
                 return Ok(Next::Close);
             }
             let stop = self.run(worker, &buffers.input[..read.fresh], reply);
-            let goes_on =
-                self.inflow.has_more_bulk() && received < BULK_TURN_BYTES && reply.len() < DEFER_BYTES;
-            if stop != Stop::NeedsInput || !goes_on {
+            let has_more = stop == Stop::NeedsInput && self.inflow.has_more_bulk();
+            if !has_more || !self.may_read_on(received, reply, &mut bulk_since) {
                 break stop;
             }
         };
@@ -110,6 +111,14 @@ impl Connection {
             return Ok(Next::Respond);
         }
         self.respond(worker, stop, received, reply)
+    }
+
+    /// Whether the turn may take in more large requests. Not once it has pushed a message: that waits for its
+    /// reader's turn, and meanwhile counts against the reader's output limit.
+    fn may_read_on(&self, received: usize, reply: &Reply, since: &mut Option<Tick>) -> bool {
+        let now = Tick::now();
+        let has_time = !self.session.trace.overran && now.nanos_since(*since.get_or_insert(now)) < TURN_NANOS;
+        !client::take_has_pushed() && has_time && received < BULK_TURN_BYTES && reply.len() < DEFER_BYTES
     }
 
     fn respond(

@@ -1,5 +1,6 @@
 //! A connection as other threads see it.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -13,6 +14,15 @@ use crate::server::net::worker::{Mailbox, Message};
 /// Its thread empties the inbox into the output buffer, where `client-output-buffer-limit` applies. This is
 /// the limit, where that gives none, for a client whose thread is kept from it while messages pour in.
 pub(in crate::server) const MAX_INBOX_BYTES: usize = 256 << 20;
+
+thread_local! {
+    static HAS_PUSHED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether this thread has pushed anything to a client since it last asked.
+pub(in crate::server) fn take_has_pushed() -> bool {
+    HAS_PUSHED.take()
+}
 
 /// Output from other threads, in the protocol already.
 #[derive(Default)]
@@ -123,6 +133,7 @@ impl Client {
             }
             inbox => add(inbox),
         }
+        HAS_PUSHED.set(true);
         self.wake();
     }
 
