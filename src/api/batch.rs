@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::db::checked;
 use super::{Db, Expiry, guard};
 use crate::error::Result;
-use crate::keyspace::{Intent, Key};
+use crate::keyspace::{Key, KeyUse};
 
 /// About as many misses as a core keeps in flight.
 const BATCH: usize = 32;
@@ -60,7 +60,7 @@ impl Db {
             let mut found = 0;
             for (number, batch) in keys.chunks(BATCH).enumerate() {
                 for (offset, &key) in self.prefetched(batch.iter().map(K::as_ref), false).iter().enumerate() {
-                    self.locked(key, Intent::Read, |txn| {
+                    self.locked(key, KeyUse::Read, |txn| {
                         let bytes = txn.read(self.index, key).and_then(|entry| entry.string().ok());
                         found += usize::from(bytes.is_some());
                         guard::under_lock(|| read(number * BATCH + offset, bytes));

@@ -3,7 +3,7 @@
 use super::{Keyspace, Ttl, guard};
 use crate::error::{Error, Result};
 use crate::keyspace::{
-    Claim, Cursor, DbIndex, Engine, Event, Intent, Key, MAX_STRING_BYTES, Modes, Patience, Room, Slot, Txn,
+    Claim, Cursor, DbIndex, Engine, Event, Key, KeyUse, MAX_STRING_BYTES, Modes, Patience, Room, Slot, Txn,
 };
 
 #[inline(always)]
@@ -44,7 +44,7 @@ impl Db {
     pub(super) fn locked<R>(
         &self,
         key: Key,
-        intent: Intent,
+        key_use: KeyUse,
         work: impl FnOnce(&mut Txn) -> Result<R>,
     ) -> Result<R> {
         self.engine().prefetch_bucket(self.index, key.hash);
@@ -52,15 +52,15 @@ impl Db {
         let mut txn = self.engine().begin();
         txn.take_shard(self.engine().shard_of(key.hash), Patience::Forever);
         if txn.modes().contains(Modes::FEEDING) {
-            self.feed_ahead(&mut txn, key, intent);
+            self.feed_ahead(&mut txn, key, key_use);
         }
         work(&mut txn)
     }
 
     /// Gives others a turn at the key's shard for as long as [`Txn::feed_ahead`] asks for it.
     #[inline(never)]
-    fn feed_ahead<'e>(&'e self, txn: &mut Txn<'e>, key: Key, intent: Intent) {
-        while txn.feed_ahead(self.index, key, intent) {
+    fn feed_ahead<'e>(&'e self, txn: &mut Txn<'e>, key: Key, key_use: KeyUse) {
+        while txn.feed_ahead(self.index, key, key_use) {
             std::mem::replace(txn, self.engine().begin()).end_slice();
             txn.take_shard(self.engine().shard_of(key.hash), Patience::Forever);
         }
@@ -96,7 +96,7 @@ impl Db {
     ) -> Result<R> {
         self.locked(
             key,
-            Intent::Replace,
+            KeyUse::Replace,
             #[inline(always)]
             |txn| change(&mut txn.write(self.index, key)),
         )

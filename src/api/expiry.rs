@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use super::db::{Db, checked};
 use crate::error::{Error, Result};
-use crate::keyspace::{Deadline, Intent, Slot, UnixMs, unix_ms};
+use crate::keyspace::{Deadline, KeyUse, Slot, UnixMs, unix_ms};
 
 /// How long a key has left.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,7 +94,7 @@ impl Db {
     /// How long a key has left.
     pub fn ttl(&self, key: impl AsRef<[u8]>) -> Result<Ttl> {
         let key = self.engine().key(key.as_ref());
-        self.locked(key, Intent::Read, |txn| {
+        self.locked(key, KeyUse::Read, |txn| {
             Ok(Ttl::of(txn.inspect(self.index, key).map(|entry| entry.deadline()), txn.now()))
         })
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::db::{Db, checked};
 use super::{Expiry, guard};
 use crate::error::Result;
-use crate::keyspace::{Condition, Deadline, Event, Intent, Slot, Value};
+use crate::keyspace::{Condition, Deadline, Event, KeyUse, Slot, Value};
 
 /// What the closure of [`Db::update`] decides.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,7 +30,7 @@ impl Db {
     #[inline]
     pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Value>> {
         let key = self.engine().key(key.as_ref());
-        self.locked(key, Intent::Read, |txn| txn.read(self.index, key).map(Value::of).transpose())
+        self.locked(key, KeyUse::Read, |txn| txn.read(self.index, key).map(Value::of).transpose())
     }
 
     /// Shows the key's string to `read` without copying it.
@@ -44,7 +44,7 @@ impl Db {
     #[inline]
     pub fn read<R>(&self, key: impl AsRef<[u8]>, read: impl FnOnce(&[u8]) -> R) -> Result<Option<R>> {
         let key = self.engine().key(key.as_ref());
-        self.locked(key, Intent::Read, |txn| {
+        self.locked(key, KeyUse::Read, |txn| {
             let Some(entry) = txn.read(self.index, key) else { return Ok(None) };
             let bytes = entry.string()?;
             Ok(Some(guard::under_lock(|| read(bytes))))

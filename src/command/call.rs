@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{Args, Flags, Keys, Outcome, Positions, Refusal, Spec, whole_or_nothing};
 use crate::keyspace::{
-    Claim, DbIndex, Engine, Entry, Intent, Key, MAX_STRING_BYTES, Modes, Patience, Slot, Txn,
+    Claim, DbIndex, Engine, Entry, Key, KeyUse, MAX_STRING_BYTES, Modes, Patience, Slot, Txn,
 };
 use crate::resp::Reply;
 use crate::value::{Collection, Kind};
@@ -66,17 +66,17 @@ impl<'a> Keyed<'a> {
     /// Comes before a run that can wait. Returns whether the command should come again: see
     /// [`Txn::feed_ahead`].
     pub(crate) fn feed_ahead(&self, txn: &mut Txn, db: DbIndex, family: &str) -> bool {
-        let intent = match family {
-            _ if !self.spec.flags.contains(Flags::WRITE) => Intent::Read,
-            "hash" => Intent::EditFields,
-            _ => Intent::Replace,
+        let key_use = match family {
+            _ if !self.spec.flags.contains(Flags::WRITE) => KeyUse::Read,
+            "hash" => KeyUse::EditFields,
+            _ => KeyUse::Replace,
         };
         let engine = txn.engine();
         let mut keys = self.positions().enumerate().map(|(index, position)| {
             let bytes = self.args[position];
             self.hashes.get(index).map_or_else(|| engine.key(bytes), |&hash| Key { bytes, hash })
         });
-        txn.modes().contains(Modes::FEEDING) && keys.any(|key| txn.feed_ahead(db, key, intent))
+        txn.modes().contains(Modes::FEEDING) && keys.any(|key| txn.feed_ahead(db, key, key_use))
     }
 
     /// Refuses to add to a shard that can address little more. The limit on memory is not enough: it stops

@@ -33,7 +33,7 @@ pub(crate) use changes::{Change, Event, EventClass, Observer};
 pub(crate) use engine::{Engine, ListenerFn, Modes, Options};
 #[cfg(feature = "server")]
 pub(crate) use expiry::baseline::{Walk, Walked};
-pub(crate) use expiry::fields::Intent;
+pub(crate) use expiry::fields::KeyUse;
 pub use expiry::listener::Expired;
 pub use expiry::sweep::Swept;
 pub(crate) use feed::Route;

@@ -15,8 +15,8 @@ use crate::value::{Aim, Trails};
 /// Below this the keyspace sits in a core's own cache, and prefetching costs more than it saves.
 const PREFETCH_FROM_BYTES: usize = 1 << 20;
 
-/// The commands to prefetch for at once: enough to keep the memory busy, and few enough for their pages to stay in
-/// the first-level TLB.
+/// The commands to prefetch for at once: enough to keep the memory busy, and few enough for their pages to
+/// stay in the first-level TLB.
 pub(crate) const BATCH_COMMANDS: usize = 32;
 /// Past this many keys the first would leave the cache before they were used.
 pub(crate) const BATCH_KEYS: usize = 256;
@@ -46,8 +46,8 @@ impl Engine {
             return false;
         }
         let hashes = if hashes.iter().all(|&hash| hash == hashes[0]) { &hashes[..1] } else { hashes };
-        // A prefetch holds up the instructions behind it until its page is found, and only those that stand close
-        // together overlap. So each step locates everything before it fetches anything.
+        // A prefetch holds up the instructions behind it until its page is found, and only those that stand
+        // close together overlap. So each step locates everything before it fetches anything.
         let (hashes, mut lines) = (&hashes[..hashes.len().min(BATCH_KEYS)], Lines::default());
         hashes
             .iter()

@@ -34,8 +34,8 @@ impl<'e> Txn<'e> {
         self.start_if(taken)
     }
 
-    /// Locks one shard if that needs no waiting, and then goes by the time at `asked`, which has only just passed.
-    /// Whoever held the shard before went by no later instant, or the clock is read as usual.
+    /// Locks one shard if that needs no waiting, and then goes by the time at `asked`, which has only just
+    /// passed. Whoever held the shard before went by no later instant, or the clock is read as usual.
     #[cfg(feature = "server")]
     #[inline(always)]
     pub(crate) fn take_shard_at_once(&mut self, shard: usize, asked: super::Tick) -> bool {

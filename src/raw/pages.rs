@@ -8,7 +8,6 @@
 //!
 //! Lock order: a stock, then the pool.
 
-use std::alloc::{Layout, handle_alloc_error};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Deref, DerefMut};
 use std::ptr::{self, NonNull};
@@ -19,12 +18,13 @@ use bytemuck::{Pod, Zeroable};
 use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 
+use super::mapping::{give_back, map_chunk, prefer_huge_pages, unmap};
 use crate::striped::Striped;
 
 /// Small, because each table in use has one, and compaction moves one at a time.
 pub(crate) const PAGE_BYTES: usize = 16 << 10;
 /// One huge page, and one bit of a `u128` for each of our pages.
-const CHUNK_BYTES: usize = PAGE_BYTES * u128::BITS as usize;
+pub(super) const CHUNK_BYTES: usize = PAGE_BYTES * u128::BITS as usize;
 /// A huge page is resident as a whole, so a small keyspace does without.
 const CHUNKS_WITHOUT_HUGE_PAGES: usize = 2;
 
@@ -115,6 +115,7 @@ pub(crate) fn release_idle_pages(keep_bytes: usize) -> bool {
         with_pool(|pool| stock.drain(..).for_each(|address| pool.put(address)));
     }
     let released = Pool::release(&POOL, keep_bytes);
+    // Brings `IDLE_PAGES` up to date.
     with_pool(|_| {});
     released
 }
@@ -202,14 +203,8 @@ impl Pool {
             let first = rest.trailing_zeros();
             let count = (rest >> first).trailing_ones();
             rest &= u128::MAX.checked_shl(first + count).unwrap_or(0);
-            let start = ptr::with_exposed_provenance_mut(base + first as usize * PAGE_BYTES);
-            // SAFETY: these pages are claimed, so nobody sees their contents go. Where the system's pages
-            // are larger than ours the call would reach past them, so it is not made.
-            unsafe {
-                if libc::sysconf(libc::_SC_PAGESIZE) as usize <= PAGE_BYTES {
-                    libc::madvise(start, count as usize * PAGE_BYTES, GIVE_BACK);
-                }
-            }
+            // SAFETY: these pages are claimed, so nobody sees their contents go.
+            unsafe { give_back(base + first as usize * PAGE_BYTES, count as usize * PAGE_BYTES) };
         }
         let mut pool = shared.lock();
         pool.chunks.get_mut(&base).expect("a chunk with claimed pages stays").cold |= claimed;
@@ -217,60 +212,6 @@ impl Pool {
         true
     }
 }
-
-/// Only Linux frees the memory on `MADV_DONTNEED`.
-const GIVE_BACK: libc::c_int = if cfg!(target_os = "linux") { libc::MADV_DONTNEED } else { libc::MADV_FREE };
-
-/// Maps a chunk aligned to its size, by mapping two and trimming the ends.
-fn map_chunk(huge: bool) -> usize {
-    let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-    // SAFETY: a new anonymous mapping, at an address of the kernel's choosing, overlaps nothing.
-    let mapping = unsafe { libc::mmap(ptr::null_mut(), 2 * CHUNK_BYTES, access, kind, -1, 0) };
-    if mapping == libc::MAP_FAILED {
-        handle_alloc_error(Layout::new::<[u8; CHUNK_BYTES]>());
-    }
-    let start = mapping.expose_provenance();
-    let base = (start + CHUNK_BYTES) & !(CHUNK_BYTES - 1);
-    // SAFETY: both ranges lie in the mapping just made, outside the chunk that is kept.
-    unsafe {
-        unmap(start, base - start);
-        unmap(base + CHUNK_BYTES, start + CHUNK_BYTES - base);
-    }
-    prefer_huge_pages(base, CHUNK_BYTES, huge);
-    base
-}
-
-/// # Safety
-/// The range must be mapped by this module and never be used again.
-unsafe fn unmap(address: usize, bytes: usize) {
-    if bytes > 0 {
-        // SAFETY: the caller's promise.
-        unsafe { libc::munmap(ptr::with_exposed_provenance_mut(address), bytes) };
-    }
-}
-
-/// A hint, so any range will do, mapped or not.
-#[cfg(target_os = "linux")]
-pub(crate) fn prefer_huge_pages(base: usize, bytes: usize, huge: bool) {
-    let advice = if huge { libc::MADV_HUGEPAGE } else { libc::MADV_NOHUGEPAGE };
-    // SAFETY: this advice changes how memory is backed, never what it holds.
-    unsafe { libc::madvise(ptr::with_exposed_provenance_mut(base), bytes, advice) };
-}
-
-/// Has the kernel break up the huge pages in a range, and free the parts that hold only zeros. Also a hint.
-#[cfg(feature = "server")]
-pub(crate) fn split_huge_pages(base: usize, bytes: usize) {
-    for _start in (base..base + bytes).step_by(CHUNK_BYTES) {
-        // SAFETY: this advice keeps the contents. Given for a part of a huge page, it splits that page.
-        #[cfg(target_os = "linux")]
-        unsafe {
-            libc::madvise(ptr::with_exposed_provenance_mut(_start), 1, libc::MADV_COLD)
-        };
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-pub(crate) fn prefer_huge_pages(_base: usize, _bytes: usize, _huge: bool) {}
 
 #[cfg(test)]
 mod tests {

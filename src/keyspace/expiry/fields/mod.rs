@@ -32,7 +32,7 @@ const HEXPIRED: Event = EventClass::ExpiredField.event("hexpired");
 
 /// What a command is about to do to a key.
 #[derive(Clone, Copy)]
-pub(crate) enum Intent {
+pub(crate) enum KeyUse {
     Read,
     EditFields,
     /// It may delete, overwrite or move it.
@@ -206,10 +206,10 @@ impl Txn<'_> {
         self.scope.field_time()
     }
 
-    /// Comes before a command that can wait. If `intent` could end a hash with many dead fields at `key`,
+    /// Comes before a command that can wait. If `key_use` could end a hash with many dead fields at `key`,
     /// this feeds some of them, and returns whether the command should come again once others have had a
     /// turn.
-    pub(crate) fn feed_ahead(&mut self, db: DbIndex, key: Key, intent: Intent) -> bool {
+    pub(crate) fn feed_ahead(&mut self, db: DbIndex, key: Key, key_use: KeyUse) -> bool {
         let (scope, Shard { tables, ledger }) = self.shard(self.engine().shard_of(key.hash));
         let Some(table) = tables.get_mut(db).filter(|table| table.earliest_bound().has_passed(scope.now()))
         else {
@@ -217,11 +217,11 @@ impl Txn<'_> {
         };
         let Some(place) = table.find(key) else { return false };
         let entry = table.entry(place);
-        let may_end = |hash: &Hash| match intent {
+        let may_end = |hash: &Hash| match key_use {
             _ if entry.deadline().has_passed(scope.now()) => true,
-            Intent::Read => false,
-            Intent::EditFields => hash.live(scope.now()).is_empty(),
-            Intent::Replace => true,
+            KeyUse::Read => false,
+            KeyUse::EditFields => hash.live(scope.now()).is_empty(),
+            KeyUse::Replace => true,
         };
         entry.unpacked_hash().is_some_and(may_end)
             && !scope.modes.intersects(Modes::HOLDING)
