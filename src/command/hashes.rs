@@ -198,7 +198,7 @@ fn hrandfield(call: &mut Call, reply: &mut Reply) -> Outcome {
     };
     let (picks, with_values) = Picks::parse_with(count, rest, "withvalues")?;
     read(call, |hash| {
-        let field = hash.numbered();
+        let mut field = hash.numbered(picks.most());
         picks.reply(hash.len(), with_values, reply, |number, reply| {
             name_and_value(field(number), reply, with_values)
         })

@@ -29,6 +29,11 @@ impl Picks {
         }
     }
 
+    /// How many it gives from a collection that is large enough.
+    pub(super) fn most(self) -> usize {
+        usize::try_from(self.0.unsigned_abs()).unwrap_or(usize::MAX)
+    }
+
     /// Replies with picks among `len` members. `write` is given an index, and writes two items if `paired`.
     pub(super) fn reply(
         self,

@@ -13,7 +13,8 @@ pub(super) struct Deadlines {
     /// Kept at hand, since every lookup of the hash asks for it.
     first: Option<Due>,
     order: RankTree<i64>,
-    /// By position. Each page is only as long as it has needed to be.
+    /// By position. Each page ends with its last deadline. Empty pages stay for as long as their fields do,
+    /// or a lone deadline would cost time in proportion to the hash whenever it came and went.
     pages: Vec<Vec<i64>>,
     page_items: usize,
 }
@@ -58,7 +59,7 @@ impl Deadlines {
 
     #[inline(always)]
     pub(super) fn of(&self, position: usize) -> Option<i64> {
-        let page = self.pages.get(position / PAGE_FIELDS)?;
+        let page = self.first.and(self.pages.get(position / PAGE_FIELDS))?;
         page.get(position % PAGE_FIELDS).copied().filter(|&deadline| deadline != NEVER)
     }
 
@@ -66,7 +67,10 @@ impl Deadlines {
     pub(super) fn set(&mut self, position: usize, deadline: Option<i64>) {
         let old = self.of(position);
         if old != deadline {
-            *self.cell(position) = deadline.unwrap_or(NEVER);
+            match deadline {
+                Some(deadline) => *self.cell(position) = deadline,
+                None => self.clear_cell(position),
+            }
             deadline.into_iter().for_each(|deadline| self.insert((deadline, position)));
             old.into_iter().for_each(|deadline| self.remove((deadline, position)));
         }
@@ -75,15 +79,11 @@ impl Deadlines {
     /// Follows the removal of the field at `position`, which the `last` one then takes.
     #[inline]
     pub(super) fn swap_remove(&mut self, position: usize, last: usize) {
-        if self.first.is_none() {
+        if self.pages.is_empty() {
             return;
         }
         self.set(position, self.of(last));
         self.set(last, None);
-        // The page of the last field is the last that can have anything.
-        if let Some(page) = self.pages.get_mut(last / PAGE_FIELDS) {
-            self.page_items -= page.drain(page.len().min(last % PAGE_FIELDS)..).len();
-        }
         self.pages.truncate(last.div_ceil(PAGE_FIELDS));
         if self.pages.len() < self.pages.capacity() / 8 {
             self.pages.shrink_to_fit();
@@ -102,6 +102,17 @@ impl Deadlines {
         &mut page[at]
     }
 
+    fn clear_cell(&mut self, position: usize) {
+        let page = &mut self.pages[position / PAGE_FIELDS];
+        page[position % PAGE_FIELDS] = NEVER;
+        while page.pop_if(|deadline| *deadline == NEVER).is_some() {
+            self.page_items -= 1;
+        }
+        if page.len() <= page.capacity() / 8 {
+            page.shrink_to_fit();
+        }
+    }
+
     fn insert(&mut self, new: Due) {
         self.order.insert(Item { score: new.0, index: new.1 as u32 }, place(new));
         self.first = Some(self.first.map_or(new, |first| first.min(new)));
@@ -110,7 +121,7 @@ impl Deadlines {
     fn remove(&mut self, old: Due) {
         self.order.remove(place(old));
         if self.len() == 0 {
-            *self = Deadlines::default();
+            (self.first, self.order) = Default::default();
         } else if self.first == Some(old) {
             self.first = Some(due(self.order.get(0)));
         }

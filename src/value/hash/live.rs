@@ -2,6 +2,9 @@
 //!
 //! Nothing here removes anything, so it serves a replica as it does a primary whose sweep is behind.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::iter::repeat_with;
+
 use super::{Field, Found, HashView};
 
 #[derive(Clone, Copy)]
@@ -67,12 +70,20 @@ impl<'a> LiveHash<'a> {
             .or_else(|| self.iter().nth(fastrand::choice(0..self.len())?))
     }
 
-    /// Numbers the live fields from zero, for random picks. This walks the hash only if it holds dead fields.
-    pub(crate) fn numbered(self) -> impl Fn(usize) -> Field<'a> {
-        let listed: Option<Vec<_>> = (self.len() < self.hash.stored_len()).then(|| self.iter().collect());
+    /// Numbers the live fields from zero, in no fixed order, for so many random `picks`. If dead fields are in
+    /// the way and the picks are few, a number is given its field when it is first used.
+    pub(crate) fn numbered(self, picks: usize) -> impl FnMut(usize) -> Field<'a> {
+        let (len, stored_len) = (self.len(), self.hash.stored_len());
+        let listed = (len < stored_len && picks > len / 8).then(|| Vec::from_iter(self.iter()));
+        let (mut positions, mut taken) = (BTreeMap::new(), BTreeSet::new());
         move |number| match &listed {
             Some(fields) => fields[number],
-            None => self.hash.at(number),
+            None if len == stored_len => self.hash.at(number),
+            None => self.hash.at(*positions.entry(number).or_insert_with(|| {
+                repeat_with(|| fastrand::usize(..stored_len))
+                    .find(|&position| self.shows(self.hash.at(position).deadline) && taken.insert(position))
+                    .expect("the draws never end")
+            })),
         }
     }
 

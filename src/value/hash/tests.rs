@@ -18,7 +18,7 @@ fn assert_shows_only_live_fields(hash: &Hash, model: &Model, now: i64) {
     assert_eq!((live.len(), live.is_empty()), (expected.len(), expected.is_empty()));
     assert_eq!(listed(live.iter()), expected);
     assert_eq!(listed(live.scan(0, usize::MAX).1), expected);
-    assert_eq!(listed((0..live.len()).map(live.numbered())), expected);
+    assert_eq!(listed((0..live.len()).map(live.numbered(live.len()))), expected);
     for name in model.keys() {
         assert_eq!(
             live.get(name).map(|found| (found.value().to_vec(), found.deadline)).as_ref(),
@@ -107,5 +107,49 @@ fn memory_returns_as_dead_fields_leave() {
     }
     while hash.pop_dead(19_999).is_some() {}
     assert_eq!(hash.stored_len(), 1);
+    assert!(hash.heap_bytes() < 1024, "{} bytes", hash.heap_bytes());
+}
+
+/// Each field is named for its number, which is also its deadline if it has one.
+fn numbered_hash(len: i64, has_deadline: impl Fn(i64) -> bool) -> Hash {
+    let mut hash = Hash::default();
+    for number in 0..len {
+        hash.insert(number.to_string().as_bytes(), b"v", has_deadline(number).then_some(number));
+    }
+    hash
+}
+
+#[test]
+fn a_few_picks_among_dead_fields_are_live_distinct_and_fair() {
+    fastrand::seed(seeded().u64(..));
+    let hash = numbered_hash(600, |number| number % 3 != 0);
+    let mut tallies = [0; 600];
+    for _ in 0..2000 {
+        let mut field = hash.live(600).numbered(10);
+        let mut number = |pick| parse_i64(&field(pick).name).unwrap() as usize;
+        let picked = std::collections::BTreeSet::from_iter((0..10).chain(0..10).map(&mut number));
+        assert_eq!(picked.len(), 10);
+        picked.into_iter().for_each(|number| tallies[number] += 1);
+    }
+    for (number, tally) in tallies.into_iter().enumerate() {
+        assert!(if number % 3 == 0 { (40..170).contains(&tally) } else { tally == 0 }, "{number}: {tally}");
+    }
+}
+
+#[test]
+fn memory_returns_as_deadlines_are_taken_away() {
+    let (mut hash, untimed) = (numbered_hash(20_000, |_| true), numbered_hash(20_000, |_| false));
+    (1..20_000).for_each(|position| hash.set_deadline(position, None));
+    assert_eq!(hash.next_deadline(), Some(0));
+    assert!(hash.heap_bytes() < untimed.heap_bytes() + 4096, "{} bytes", hash.heap_bytes());
+}
+
+#[test]
+fn a_lone_deadline_comes_and_goes_without_rebuilding_what_grows_with_the_hash() {
+    let mut hash = numbered_hash(20_000, |number| number == 19_968);
+    let timed = hash.heap_bytes();
+    hash.set_deadline(19_968, None);
+    assert!(hash.heap_bytes().abs_diff(timed) < 64);
+    (0..20_000).for_each(|number| assert!(hash.remove(number.to_string().as_bytes())));
     assert!(hash.heap_bytes() < 1024, "{} bytes", hash.heap_bytes());
 }
