@@ -142,7 +142,11 @@ impl Chunks {
         let (mut removed, mut visited) = (0, 0);
         while removed < limit && visited < self.chunks.len() {
             let chunk = self.nth_from(from, visited);
-            removed += self.edit(chunk, from, |chunk| remove_equal(chunk, item, from, limit - removed));
+            let here = self.edit(chunk, from, |chunk| remove_equal(chunk, item, from, limit - removed));
+            if here > 0 {
+                release_spare_bytes(&mut self.chunks[chunk].packed);
+            }
+            removed += here;
             visited += 1;
         }
         if removed == 0 {
@@ -238,6 +242,7 @@ impl Chunks {
     }
 }
 
+/// Spare room is not counted as memory in use, so a chunk away from the ends keeps little of it.
 fn release_spare_bytes(chunk: &mut Packed) {
     if chunk.byte_len() < chunk.heap_bytes() / 4 * 3 {
         chunk.shrink_to_fit();
@@ -261,8 +266,22 @@ pub(super) fn remove_equal(chunk: &mut Packed, item: &[u8], from: End, limit: us
     for run in chosen.chunk_by(|left, right| left + 1 == *right).rev() {
         chunk.remove(run[0]..run[0] + run.len());
     }
-    if chosen.len() > 1 {
-        release_spare_bytes(chunk);
-    }
     chosen.len()
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::value::{Collection, End, List};
+
+    #[test]
+    fn a_list_that_is_thinned_one_element_at_a_time_holds_little_more_than_it_counts() {
+        let element = |number: usize| format!("element:{number:092}");
+        let mut list: List = (0..2000).map(element).collect();
+        for number in (0..2000).filter(|number| number % 3 > 0) {
+            assert_eq!(list.remove_equal(element(number).as_bytes(), End::Front, 1), 1);
+        }
+        let List::Large(chunks) = &list else { panic!("it has many chunks") };
+        let held: usize = chunks.chunks.iter().map(|chunk| chunk.packed.heap_bytes()).sum();
+        assert!(held < list.heap_bytes() * 3 / 2, "{held} against {}", list.heap_bytes());
+    }
 }
