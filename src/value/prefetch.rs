@@ -202,3 +202,60 @@ fn reach_ends<'a>(headers: &[(Header<'a>, &[Aim])], probes: &mut Probes<'a>) {
     unlinked.iter().for_each(|&(table, position)| table.prefetch_position(position));
     unlinked.iter().for_each(|&(table, position)| probes.push(table.probe_position(position)));
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::seeding::seeded;
+    use crate::value::{Hash, List, Set, SortedSet};
+
+    /// A hint is given any object with any aims, since the key may hold another type or be another key.
+    #[test]
+    fn any_aims_can_be_followed_into_any_collection_as_it_grows_and_drains() {
+        let (mut rng, names) =
+            (seeded(), Vec::from_iter((0..700).map(|number| format!("{number:0number$}"))));
+        let mut objects = [
+            Object::List(List::default()),
+            Object::Hash(Hash::default()),
+            Object::Set(Set::default()),
+            Object::SortedSet(SortedSet::default()),
+            Object::Stream(Box::default()),
+            Object::Bytes(Vec::new()),
+        ];
+        let mut order = Vec::from_iter(names.iter().map(|name| name.as_bytes()));
+        for adding in [true, false] {
+            for &name in &order {
+                objects.iter_mut().for_each(|object| change(object, name, adding, rng.i8(..).into()));
+                let aims = Vec::from_iter((0..rng.usize(1..8)).map(|_| {
+                    let intent = [Intent::Read, Intent::Add, Intent::Remove][rng.usize(..3)];
+                    match rng.u8(..5) {
+                        0 => Aim::Unknown,
+                        1 => Aim::End(if rng.bool() { End::Front } else { End::Back }, intent),
+                        2 => Aim::Score(f64::from(rng.i8(..)) * 1.5, intent),
+                        _ => Aim::Member(names[rng.usize(..names.len())].as_bytes(), intent),
+                    }
+                }));
+                let mut trails = Trails::default();
+                objects.iter().for_each(|object| trails.add(object, &aims));
+                trails.follow();
+            }
+            assert_eq!(objects.iter().map(Object::members).sum::<usize>(), 3 * 700 * usize::from(adding));
+            rng.shuffle(&mut order);
+        }
+    }
+
+    fn change(object: &mut Object, name: &[u8], adding: bool, score: f64) {
+        match (object, adding) {
+            (Object::List(list), true) => list.push(End::Back, name),
+            (Object::List(list), false) => list.trim(End::Front, 1),
+            (Object::Hash(hash), true) => _ = hash.insert(name, b"value", Some(1)),
+            (Object::Hash(hash), false) => _ = hash.remove(name),
+            (Object::Set(set), true) => _ = set.insert(name),
+            (Object::Set(set), false) => _ = set.remove(name),
+            (Object::SortedSet(set), true) => _ = set.insert(name, score),
+            (Object::SortedSet(set), false) => _ = set.remove(name),
+            (Object::Bytes(bytes), _) => *bytes = name.to_vec(),
+            (Object::Stream(_), _) => {}
+        }
+    }
+}

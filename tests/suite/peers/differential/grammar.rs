@@ -7,10 +7,11 @@
 //! | `first COMMAND ...` | runs at the start of every round |
 //! | `3 COMMAND ... ; COMMAND ... => rule, rule` | a template, with an optional weight and [`Rules`] |
 //!
-//! Within a line, `[ a ]` is optional, `( a | b )` is a choice, `{ a }` repeats, and `#{ a }` repeats after
-//! its count. `<10..20>` is an integer in that range and `<10..20>000` a multiple. A word may be `'quoted'`,
-//! hold `\xNN` bytes or be `x*70`, a run. After the template's subject (its first command but MULTI), `$1` is
-//! the subject's first argument; `$reply` is the same server's previous reply.
+//! Within a line, `[ a ]` is optional and `( a | b )` is a choice. `{ a }` repeats up to three times,
+//! `#{ a }` does so after its count, and `<10..20>{ a }` repeats that often. A word may be `'quoted'`, hold
+//! `\xNN` bytes or be `x*70`, a run. `<10..20>` is an integer in that range, which a word may follow, as in
+//! `<10..20>000`. After the template's subject (its first command but MULTI), `$1` is the subject's first
+//! argument; `$reply` is the same server's previous reply.
 
 use std::collections::HashMap;
 use std::fs;
@@ -29,10 +30,10 @@ const RARITY: u32 = 14;
 
 enum Node {
     Word(Vec<u8>),
-    Number(RangeInclusive<i64>, String),
+    Number(RangeInclusive<i64>, Vec<u8>),
     Name(String),
     Choice(Vec<Vec<Node>>),
-    Repeat { counted: bool, body: Vec<Node> },
+    Repeat { times: RangeInclusive<i32>, counted: bool, body: Vec<Node> },
 }
 
 #[derive(Default)]
@@ -118,7 +119,7 @@ impl Grammar {
             match node {
                 Node::Word(word) => command.push(word.clone()),
                 Node::Number(range, suffix) => {
-                    command.push(format!("{}{suffix}", rng.i64(range.clone())).into())
+                    command.push([rng.i64(range.clone()).to_string().as_bytes(), suffix].concat())
                 }
                 Node::Choice(choices) => self.expand(rng.choice(choices).unwrap(), rng, command),
                 Node::Name(name) => {
@@ -126,8 +127,8 @@ impl Grammar {
                     let choices = if !rare.is_empty() && rng.u32(..RARITY) == 0 { rare } else { usual };
                     self.expand(rng.choice(choices).unwrap(), rng, command);
                 }
-                Node::Repeat { counted, body } => {
-                    let count = rng.i32(1..=3);
+                Node::Repeat { times, counted, body } => {
+                    let count = rng.i32(times.clone());
                     if *counted {
                         let stated = if rng.u32(..RARITY) == 0 { rng.i32(-1..=4) } else { count };
                         command.push(stated.to_string().into());
@@ -184,9 +185,14 @@ fn parse_sequence<'a>(tokens: &mut Peekable<impl Iterator<Item = &'a str>>) -> V
         nodes.push(match token {
             "(" => Node::Choice(parse_choices(tokens)),
             "[" => Node::Choice(vec![vec![], vec![Node::Choice(parse_choices(tokens))]]),
-            "{" | "#{" => {
-                Node::Repeat { counted: token == "#{", body: vec![Node::Choice(parse_choices(tokens))] }
-            }
+            _ if token.ends_with('{') => Node::Repeat {
+                times: match parse_word(token) {
+                    Node::Number(times, _) => *times.start() as i32..=*times.end() as i32,
+                    _ => 1..=3,
+                },
+                counted: token == "#{",
+                body: vec![Node::Choice(parse_choices(tokens))],
+            },
             _ => parse_word(token),
         });
     }
@@ -196,12 +202,16 @@ fn parse_sequence<'a>(tokens: &mut Peekable<impl Iterator<Item = &'a str>>) -> V
 fn parse_word(token: &str) -> Node {
     if let Some((name, suffix)) = token.strip_prefix('<').and_then(|rest| rest.split_once('>')) {
         return match name.split_once("..") {
-            Some((low, high)) => Node::Number(low.parse().unwrap()..=high.parse().unwrap(), suffix.into()),
+            Some((low, high)) => Node::Number(low.parse().unwrap()..=high.parse().unwrap(), spell(suffix)),
             None => Node::Name(name.into()),
         };
     }
+    Node::Word(spell(token))
+}
+
+fn spell(token: &str) -> Vec<u8> {
     if let Some((unit, Ok(count))) = token.rsplit_once('*').map(|(unit, count)| (unit, count.parse())) {
-        return Node::Word(unit.repeat(count).into());
+        return unit.repeat(count).into();
     }
     let mut pieces = token.trim_matches('\'').split("\\x");
     let mut word = Vec::from(pieces.next().unwrap());
@@ -209,5 +219,5 @@ fn parse_word(token: &str) -> Node {
         word.push(u8::from_str_radix(&piece[..2], 16).unwrap());
         word.extend(piece[2..].bytes());
     }
-    Node::Word(word)
+    word
 }

@@ -75,6 +75,24 @@ fn all_types_on_the_same_keys() {
     );
 }
 
+/// Each adds `templates/large/` to a family, so that its values pass the sizes at which forms change.
+mod large {
+    use super::*;
+
+    macro_rules! large_families {
+        ($($family:ident),*) => {$(
+            #[test]
+            #[ignore = "needs real peers"]
+            fn $family() {
+                let family = stringify!($family);
+                assert_agreement(Program::Ebbtide, &[family, &format!("large/{family}")]);
+            }
+        )*};
+    }
+
+    large_families!(hyperloglog, lists, hashes, field_ttls, sets, sorted_sets, streams);
+}
+
 /// A failure here is a fault in a template: it lacks a rule that its replies need.
 #[test]
 #[ignore = "needs real peers"]
