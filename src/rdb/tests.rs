@@ -67,6 +67,31 @@ fn a_mutated_file_is_refused_or_gives_values_that_can_be_saved_and_loaded_again(
     assert!(accepted > 0);
 }
 
+/// The files above have none that is built in its large form straight away.
+#[test]
+fn a_large_collection_that_is_damaged_is_refused_or_whole() {
+    let db = crate::Keyspace::builder().without_threads().build().unwrap().db(0).unwrap();
+    let words = Vec::from_iter((0..1200).map(|number| number.to_string()));
+    let mut refused = 0;
+    for command in ["SADD", "ZADD", "HSET", "RPUSH"] {
+        db.call(&[&[command.to_string(), command.to_string()], &words[..]].concat()).unwrap();
+        let Ok(crate::Response::Bytes(payload)) = db.call(&["DUMP", command]) else { panic!("no dump") };
+        // The type, an empty key, and the value without the payload's version and checksum.
+        let record = [&payload[..1], &[0], &payload[1..payload.len() - 10]].concat();
+        assert_eq!(values(&file("REDIS0010", &record)[..]).unwrap().len(), 1);
+        for seed in seeds(50) {
+            let (mut bytes, mut random) = (record.clone(), fastrand::Rng::with_seed(seed));
+            let mut start = Vec::from_iter(bytes.drain(..1 << random.u32(3..12)));
+            mutate(&mut start, &mut random);
+            match values(&file("REDIS0010", &[start, bytes].concat())[..]) {
+                Ok(values) => assert!(values.iter().all(|value| restore(&dump(value, UnixMs::MIN)).is_ok())),
+                Err(_) => refused += 1,
+            }
+        }
+    }
+    assert!(refused > 0);
+}
+
 #[test]
 fn a_mutated_payload_is_refused_or_restored_whole() {
     let payloads: Vec<_> = values(FILES[1]).unwrap().iter().map(|value| dump(value, UnixMs::MIN)).collect();

@@ -181,3 +181,27 @@ fn lfu_tells_a_key_that_was_used_a_few_times_from_one_that_was_used_once() {
     }
     assert!(survivors(&db, "few", 200) >= 190);
 }
+
+#[test]
+fn memory_is_counted_back_to_nothing_after_threads_that_came_and_went() {
+    let build = || Keyspace::builder().without_threads().shards(2).databases(100).build().unwrap();
+    let keyspaces = [build(), build()];
+    let dbs =
+        Vec::from_iter(keyspaces.iter().flat_map(|keyspace| [0, 99].map(|db| keyspace.db(db).unwrap())));
+    let on_short_lived_threads = |work: &(dyn Fn(&Db, usize) + Sync)| {
+        for number in 0..300 {
+            std::thread::scope(|scope| drop(scope.spawn(|| dbs.iter().for_each(|db| work(db, number)))));
+        }
+    };
+    on_short_lived_threads(&|db, number| db.set(number.to_string(), vec![0; number * 30]).unwrap());
+    let stored = 2 * 30 * (0..300).sum::<usize>();
+    for keyspace in &keyspaces {
+        assert!((stored..stored / 4 * 5).contains(&keyspace.stats().unwrap().used_bytes));
+    }
+    on_short_lived_threads(&|db, number| assert!(db.remove(number.to_string()).unwrap()));
+    for keyspace in &keyspaces {
+        keyspace.sweep(HOUR).unwrap();
+        let stats = keyspace.stats().unwrap();
+        assert_eq!((stats.used_bytes, stats.keys), (0, 0));
+    }
+}
