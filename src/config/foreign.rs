@@ -3,6 +3,8 @@
 //! One that tunes their internals is accepted and has no effect. One that protects something is refused
 //! unless it is turned off, because running without it would be less safe than the operator intends.
 
+use std::sync::LazyLock;
+
 use super::syntax::Word;
 use super::table::Config;
 
@@ -86,6 +88,7 @@ const REFUSED: &[(&str, Option<&str>, &str)] = &[
     ("unixsocketgroup", Some(""), "Ebbtide does not set the socket's group; put it in a set-group-ID folder"),
 ];
 
+#[derive(Clone, Copy)]
 pub struct Foreign {
     pub name: &'static str,
     default: Option<&'static str>,
@@ -94,11 +97,16 @@ pub struct Foreign {
 }
 
 pub fn all() -> impl Iterator<Item = Foreign> {
-    let ignored = WITHOUT_EFFECT.split_ascii_whitespace().map(|entry| {
-        let (name, default) = entry.split_once('=').unwrap_or((entry, ""));
-        Foreign { name, default: Some(default), refusal: None }
+    static ALL: LazyLock<Vec<Foreign>> = LazyLock::new(|| {
+        let ignored = WITHOUT_EFFECT.split_ascii_whitespace().map(|entry| {
+            let (name, default) = entry.split_once('=').unwrap_or((entry, ""));
+            Foreign { name, default: Some(default), refusal: None }
+        });
+        let refused =
+            REFUSED.iter().map(|&(name, default, why)| Foreign { name, default, refusal: Some(why) });
+        ignored.chain(refused).collect()
     });
-    ignored.chain(REFUSED.iter().map(|&(name, default, why)| Foreign { name, default, refusal: Some(why) }))
+    ALL.iter().copied()
 }
 
 impl Foreign {

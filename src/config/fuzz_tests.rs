@@ -39,7 +39,8 @@ fn check(outcome: Result<Config, String>, file: &Path, input: &[u8]) {
             config.rewrite(file).unwrap_or_else(|error| panic!("{input}: {error}"));
             let text = super::load::read_text(std::fs::File::open(file).unwrap()).unwrap();
             let loaded = load(file, &text).unwrap_or_else(|error| panic!("{input}: {error}"));
-            assert_eq!(loaded.values().zip(config.values()).find(|(a, b)| a != b), None, "{input}");
+            let [before, after] = [&config, &loaded].map(|config| config.values(|_| true));
+            assert_eq!(after.iter().zip(&before).find(|(a, b)| a != b), None, "{input}");
         }
     }
 }

@@ -130,13 +130,18 @@ impl Config {
         ["pass", "auth", "user"].iter().any(|ending| name.ends_with(ending))
     }
 
-    /// Every name and alias that CONFIG GET knows, with its value.
-    pub fn values(&self) -> impl Iterator<Item = (&'static str, Vec<u8>)> {
-        let ours = SETTINGS.iter().flat_map(|setting| {
-            let value = (setting.show)(self).join(&b' ');
-            setting.names().map(move |name| (name, value.clone()))
+    /// The wanted ones among the names and aliases that CONFIG GET knows, with their values.
+    pub fn values(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<(&'static str, Vec<u8>)> {
+        let mut values = Vec::new();
+        for setting in SETTINGS.iter() {
+            for name in setting.names().filter(|name| is_wanted(name)) {
+                values.push((name, (setting.show)(self).join(&b' ')));
+            }
+        }
+        foreign::all().filter(|foreign| is_wanted(foreign.name)).for_each(|foreign| {
+            values.extend(foreign.value(self).map(|value| (foreign.name, value)));
         });
-        ours.chain(foreign::all().filter_map(|foreign| Some((foreign.name, foreign.value(self)?))))
+        values
     }
 
     /// A copy with the changes of one CONFIG SET: all of them, or an error.

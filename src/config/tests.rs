@@ -40,7 +40,7 @@ fn set(config: &Config, changes: &[(&str, &str)]) -> Result<Config, String> {
 }
 
 fn get(config: &Config, name: &str) -> String {
-    String::from_utf8(config.values().find(|(known, _)| *known == name).unwrap().1).unwrap()
+    String::from_utf8(config.values(|known| known == name).remove(0).1).unwrap()
 }
 
 #[test]
@@ -138,7 +138,7 @@ fn config_set_refuses_paths_fixed_settings_and_repeats() {
 fn every_name_is_unique_and_every_value_reads_back() {
     let config = Config::default();
     let mut names = std::collections::HashSet::new();
-    for (name, value) in config.values() {
+    for (name, value) in config.values(|_| true) {
         assert!(names.insert(name), "{name} is declared twice");
         if let Some(setting) = Setting::find(name) {
             let mut copy = config.clone();

@@ -11,6 +11,8 @@ mod mapping;
 mod pages;
 #[cfg(feature = "server")]
 mod sockets;
+#[cfg(feature = "server")]
+mod usage;
 
 pub(crate) use cpu::{
     Lines, matching_bytes, prefetch, prefetch_address, prefetch_bytes, prefetch_whole, same_bytes,
@@ -22,3 +24,5 @@ pub(crate) use mapping::split_huge_pages;
 pub(crate) use pages::{PAGE_BYTES, Page, idle_page_bytes, release_idle_pages};
 #[cfg(feature = "server")]
 pub(crate) use sockets::{read_appending, wake_from};
+#[cfg(feature = "server")]
+pub(crate) use usage::cpu_times;

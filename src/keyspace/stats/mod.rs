@@ -128,23 +128,45 @@ pub struct Stats {
     pub shards: Vec<ShardStats>,
 }
 
+/// Each database's counts, and the sum of its deadlines.
+struct DbTotals(Vec<(DbStats, u128)>);
+
+impl DbTotals {
+    fn new(engine: &Engine) -> DbTotals {
+        DbTotals(vec![Default::default(); engine.databases()])
+    }
+
+    fn add(&mut self, shard: &super::shard::Shard) {
+        for (db, table) in shard.tables.iter() {
+            let ((db, deadline_sum), (with_deadline, sum)) = (&mut self.0[db], table.deadlines());
+            db.keys += table.len();
+            db.keys_with_deadline += with_deadline;
+            *deadline_sum += sum;
+        }
+    }
+
+    fn finish(self, now: UnixMs) -> Vec<DbStats> {
+        let with_mean = |(db, sum): (DbStats, u128)| {
+            let mean_deadline = sum.checked_div(db.keys_with_deadline as u128).unwrap_or(0) as UnixMs;
+            DbStats { mean_ttl: Duration::from_millis((mean_deadline - now).max(0) as u64), ..db }
+        };
+        self.0.into_iter().map(with_mean).collect()
+    }
+}
+
 impl Engine {
     /// The caller must hold no shard. An exclusive transaction holds none between its commands.
     pub(crate) fn stats(&self) -> Stats {
         let now = self.now();
-        let mut stats = Stats { databases: vec![DbStats::default(); self.databases()], ..Stats::default() };
-        let mut deadline_sums = vec![0; self.databases()];
+        let (mut stats, mut databases) = (Stats::default(), DbTotals::new(self));
+        stats.shards.reserve(self.shards());
         for index in 0..self.shards() {
             let mut shard = self.locks.inspect(index);
             shard.publish(self);
             let mut own = ShardStats { keys: 0, expiry: shard.ledger.expiry.clone() };
-            for (db, table) in shard.tables.iter() {
-                let (deadline_sum, db) = (&mut deadline_sums[db], &mut stats.databases[db]);
-                let (with_deadline, sum) = table.deadlines();
+            databases.add(&shard);
+            for table in shard.tables.values() {
                 own.keys += table.len();
-                db.keys += table.len();
-                db.keys_with_deadline += with_deadline;
-                *deadline_sum += sum;
                 stats.slack_bytes += table.slack_bytes();
             }
             let due = self.schedule.due(index).unix_ms().unwrap_or(now);
@@ -157,10 +179,7 @@ impl Engine {
             stats.expiry.add(&own.expiry);
             stats.shards.push(own);
         }
-        for (db, sum) in stats.databases.iter_mut().zip(deadline_sums) {
-            let mean_deadline = sum.checked_div(db.keys_with_deadline as u128).unwrap_or(0) as UnixMs;
-            db.mean_ttl = Duration::from_millis((mean_deadline - now).max(0) as u64);
-        }
+        stats.databases = databases.finish(now);
         stats.used_bytes = self.memory.used();
         stats.feed = self.feed_stats(now);
         stats.expiry.budget_overruns = self.schedule.overruns(None).load(Relaxed);
@@ -169,6 +188,14 @@ impl Engine {
                 (listener.backlog(), listener.panics.load(Relaxed));
         }
         stats
+    }
+
+    /// That part of [`Engine::stats`] alone.
+    #[cfg(feature = "server")]
+    pub(crate) fn database_stats(&self) -> Vec<DbStats> {
+        let mut databases = DbTotals::new(self);
+        (0..self.shards()).for_each(|index| databases.add(&self.locks.inspect(index)));
+        databases.finish(self.now())
     }
 
     /// How many changes there have ever been. The caller must hold no shard.

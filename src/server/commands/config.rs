@@ -27,9 +27,13 @@ pub(super) const FAMILY: Family<SessionHandler> = commands! { "server":
 
 fn get(request: &mut Request, reply: &mut Reply) -> Outcome {
     let (config, patterns) = (request.config(), &request.args[2..]);
-    let is_wanted =
-        |name: &str| patterns.iter().any(|pattern| glob_matches_ignore_case(pattern, name.as_bytes()));
-    let found: Vec<_> = config.values().filter(|(name, _)| is_wanted(name)).collect();
+    let found = match patterns {
+        [plain] if !plain.iter().any(|byte| b"*?[\\".contains(byte)) => {
+            config.values(|name| name.as_bytes().eq_ignore_ascii_case(plain))
+        }
+        _ => config
+            .values(|name| patterns.iter().any(|pattern| glob_matches_ignore_case(pattern, name.as_bytes()))),
+    };
     reply.map(found.len());
     for (name, value) in found {
         reply.bulk(name);

@@ -1,7 +1,9 @@
 //! Keys: their memory, their use and their expiry.
 
+use std::fmt::Display;
+
 use super::Report;
-use super::process::{resident_bytes, system_bytes};
+use super::process::{SYSTEM_BYTES, resident_bytes};
 use crate::raw::idle_page_bytes;
 use crate::server::state::Server;
 
@@ -13,7 +15,7 @@ pub(super) fn memory(server: &Server, report: &mut Report) {
         ("used_memory_rss", resident),
         ("used_memory_peak", server.engine.memory.peak()),
         ("used_memory_lua", server.scripts.used_bytes()),
-        ("total_system_memory", system_bytes()),
+        ("total_system_memory", *SYSTEM_BYTES),
         ("maxmemory", config.maxmemory as usize),
     ] {
         report.field(name, bytes);
@@ -22,18 +24,24 @@ pub(super) fn memory(server: &Server, report: &mut Report) {
     report.field("maxmemory_policy", config.maxmemory_policy.name());
     report.field("used_memory_dataset", used);
     report.field("number_of_cached_scripts", server.scripts.cached());
-    report.field("mem_fragmentation_ratio", format_args!("{:.2}", resident as f64 / used.max(1) as f64));
+    report.field("mem_fragmentation_ratio", ratio(resident, used));
     report.field("mem_fragmentation_bytes", resident.saturating_sub(used));
     report.field("mem_clients_normal", server.buffered.bytes());
     report.field("mem_page_slack", stats.slack_bytes);
     report.field("mem_idle_pages", idle_page_bytes());
 }
 
-fn for_people(bytes: usize) -> String {
-    match bytes.max(1).ilog2() as usize / 10 {
-        0 => format!("{bytes}B"),
-        power => format!("{:.2}{}", bytes as f64 / 1024f64.powi(power as i32), &"KMGTPE"[power - 1..power]),
-    }
+fn for_people(bytes: usize) -> impl Display {
+    std::fmt::from_fn(move |formatter| match bytes.max(1).ilog2() as usize / 10 {
+        0 => write!(formatter, "{bytes}B"),
+        power => write!(formatter, "{}{}", ratio(bytes, 1 << (10 * power)), &"KMGTPE"[power - 1..power]),
+    })
+}
+
+/// To two places, which costs far less in integers.
+fn ratio(part: usize, whole: usize) -> impl Display {
+    let hundredths = ((part as u128 * 200 / whole.max(1) as u128).div_ceil(2)) as u64;
+    std::fmt::from_fn(move |formatter| write!(formatter, "{}.{:02}", hundredths / 100, hundredths % 100))
 }
 
 pub(super) fn activity(server: &Server, report: &mut Report) {
@@ -87,7 +95,7 @@ pub(super) fn shards(server: &Server, report: &mut Report) {
 }
 
 pub(super) fn databases(server: &Server, report: &mut Report) {
-    for (index, db) in report.stats(server).databases.iter().enumerate().filter(|(_, db)| db.keys > 0) {
+    for (index, db) in server.engine.database_stats().iter().enumerate().filter(|(_, db)| db.keys > 0) {
         let (keys, expires, ttl) = (db.keys, db.keys_with_deadline, db.mean_ttl.as_millis());
         report.field(format_args!("db{index}"), format_args!("keys={keys},expires={expires},avg_ttl={ttl}"));
     }

@@ -7,7 +7,7 @@ mod requests;
 mod roles;
 
 use std::cell::OnceCell;
-use std::fmt::Display;
+use std::fmt::{Display, Write};
 use std::rc::Rc;
 
 pub(super) use process::resident_bytes;
@@ -48,34 +48,55 @@ const LONG_SECTIONS: &[(&str, &[Source])] = &[
     ("Shards", &[data::shards]),
 ];
 
-pub(super) struct Field {
-    pub(super) name: String,
-    pub(super) value: String,
+pub(super) struct Field<'a> {
+    pub(super) name: &'a str,
+    pub(super) value: &'a str,
     /// It only grows, until the statistics are reset.
     pub(super) is_counter: bool,
 }
 
-#[derive(Default)]
 pub(super) struct Report {
-    pub(super) fields: Vec<Field>,
+    /// Lines of `name:value`.
+    text: String,
+    /// The names of the counters.
+    counters: Vec<&'static str>,
     stats: OnceCell<Rc<Stats>>,
 }
 
 impl Report {
+    fn new() -> Report {
+        Report {
+            text: String::with_capacity(4 << 10),
+            counters: Vec::with_capacity(32),
+            stats: OnceCell::new(),
+        }
+    }
+
     /// The fields of a plain INFO.
     pub(super) fn of(server: &Server) -> Report {
-        let mut report = Report::default();
+        let mut report = Report::new();
         SECTIONS.iter().flat_map(|(_, sources)| *sources).for_each(|source| source(server, &mut report));
         report
     }
 
-    pub(super) fn field(&mut self, name: impl Display, value: impl Display) {
-        let value = value.to_string().replace(['\r', '\n'], " ");
-        self.fields.push(Field { name: name.to_string(), value, is_counter: false });
+    pub(super) fn fields(&self) -> impl Iterator<Item = Field<'_>> {
+        let pairs = self.text.lines().filter_map(|line| line.split_once(':'));
+        pairs.map(|(name, value)| Field { name, value, is_counter: self.counters.contains(&name) })
     }
 
-    pub(super) fn counter(&mut self, name: &str, value: u64) {
-        self.fields.push(Field { name: name.into(), value: value.to_string(), is_counter: true });
+    pub(super) fn field(&mut self, name: impl Display, value: impl Display) {
+        let start = self.text.len();
+        write!(self.text, "{name}:{value}").expect("a string takes any write");
+        if memchr::memchr2(b'\r', b'\n', &self.text.as_bytes()[start..]).is_some() {
+            let line = self.text.split_off(start);
+            self.text += &line.replace(['\r', '\n'], " ");
+        }
+        self.text += "\r\n";
+    }
+
+    pub(super) fn counter(&mut self, name: &'static str, value: u64) {
+        self.counters.push(name);
+        self.text.extend([name, ":", itoa::Buffer::new().format(value), "\r\n"]);
     }
 
     /// The keyspace's statistics, gathered once for all sections.
@@ -92,12 +113,11 @@ fn info(request: &mut Request, reply: &mut Reply) -> Outcome {
     let sections = SECTIONS.iter().filter(|(title, _)| usual || asked(title));
     let sections = sections.chain(LONG_SECTIONS.iter().filter(|(title, _)| all || asked(title)));
 
-    let mut report = Report::default();
-    let write = |(title, sources): &(&str, &[Source])| {
+    let mut report = Report::new();
+    for (title, sources) in sections {
+        report.text.extend([if report.text.is_empty() { "# " } else { "\r\n# " }, title, "\r\n"]);
         sources.iter().for_each(|source| source(request.server(), &mut report));
-        let lines = report.fields.drain(..).map(|Field { name, value, .. }| format!("{name}:{value}\r\n"));
-        format!("# {title}\r\n{}", lines.collect::<String>())
-    };
-    reply.verbatim(sections.map(write).collect::<Vec<_>>().join("\r\n"));
+    }
+    reply.verbatim(report.text);
     Ok(())
 }

@@ -39,19 +39,21 @@ impl Counter {
 
 #[repr(C, align(128))]
 pub(in crate::server) struct CommandCounters {
+    calls: Counter,
     nanos: Counter,
     failed: Counter,
     /// Refused before it ran.
     pub(in crate::server) rejected: Counter,
-    /// Their sum is the number of calls.
+    /// The first bucket is not counted: it has the calls that the others lack.
     latency: [Counter; Histogram::BUCKETS],
 }
 
 impl CommandCounters {
     #[cold]
     fn new() -> Box<CommandCounters> {
-        let [nanos, failed, rejected] = Default::default();
+        let [calls, nanos, failed, rejected] = Default::default();
         Box::new(CommandCounters {
+            calls,
             nanos,
             failed,
             rejected,
@@ -62,11 +64,9 @@ impl CommandCounters {
     #[inline(always)]
     pub(super) fn record(&self, nanos: u64, failed: bool) {
         self.nanos.add(nanos);
-        // Nearly all take the first branch, which keeps the arithmetic out of the next request's way.
-        if nanos < STEP_NANOS {
-            self.latency[0].add(1)
-        } else {
-            self.latency[Histogram::bucket_of(nanos / STEP_NANOS)].add(1)
+        self.calls.add(1);
+        if nanos >= STEP_NANOS {
+            self.latency[Histogram::bucket_of(nanos / STEP_NANOS)].add(1);
         }
         if failed {
             self.failed.add(1);
@@ -111,7 +111,7 @@ impl ThreadCounters {
     fn reset(&self) {
         self.errors.lock().clear();
         for command in self.commands.iter().filter_map(OnceLock::get) {
-            let totals = [&command.nanos, &command.failed, &command.rejected];
+            let totals = [&command.calls, &command.nanos, &command.failed, &command.rejected];
             command.latency.iter().chain(totals).for_each(Counter::reset);
         }
         let traffic = [&self.input_bytes, &self.output_bytes, &self.connections, &self.rejected_connections];
@@ -171,19 +171,22 @@ impl Counters {
             used.peek()?;
             let mut totals = CommandTotals { name: command.spec.name, ..CommandTotals::default() };
             for counters in used {
+                totals.calls += counters.calls.get();
                 totals.nanos += counters.nanos.get();
                 totals.failed += counters.failed.get();
                 totals.rejected += counters.rejected.get();
                 totals.latency.add(&Histogram(counters.latency.each_ref().map(Counter::get)));
             }
-            totals.calls = totals.latency.count();
+            totals.latency.0[0] = totals.calls.saturating_sub(totals.latency.count());
             (totals.calls + totals.rejected > 0).then_some(totals)
         };
         COMMANDS.rows().iter().filter_map(total).collect()
     }
 
     pub(in crate::server) fn calls(&self) -> u64 {
-        self.commands().iter().map(|command| command.calls).sum()
+        let threads = self.0.lock();
+        let used = threads.iter().flat_map(|thread| thread.commands.iter().filter_map(OnceLock::get));
+        used.map(|command| command.calls.get()).sum()
     }
 
     /// Error replies by their code.

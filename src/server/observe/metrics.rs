@@ -103,14 +103,11 @@ impl Page {
 
 fn page(server: &Server) -> String {
     let (mut page, report) = (Page::default(), Report::of(server));
-    for Field { name, value, is_counter } in &report.fields {
+    for Field { name, value, is_counter } in report.fields() {
         // An id may happen to read as a number, but it is longer than any.
         if value.len() <= 20 && value.parse::<f64>().is_ok_and(f64::is_finite) {
-            let name = if *is_counter {
-                format!("{}_total", name.trim_start_matches("total_"))
-            } else {
-                name.clone()
-            };
+            let name =
+                if is_counter { format!("{}_total", name.trim_start_matches("total_")) } else { name.into() };
             page.declare(&name);
             page.0 += &format!("ebbtide_{name} {value}\n");
         }
