@@ -108,24 +108,36 @@ impl Allowance {
     }
 }
 
-/// What an element is sorted by. Ties are broken by the element.
-#[derive(PartialEq, PartialOrd)]
-enum Weight {
-    Number(f64),
-    Text(Option<Vec<u8>>),
-}
-
-fn weigh(call: &mut Call, options: &Options, allowance: &mut Allowance, element: &[u8]) -> Outcome<Weight> {
-    let found = options.by.map(|pattern| allowance.fetch(call, pattern, element)).transpose()?;
-    if options.alphabetic {
-        return Ok(Weight::Text(found.flatten()));
-    }
+fn numeric_weight(element: &[u8], found: Option<Option<Vec<u8>>>) -> Outcome<f64> {
     let number = match found {
         None => parse_f64(element),
         Some(Some(text)) => parse_f64(&text),
         Some(None) => Some(0.0),
     };
-    number.map(Weight::Number).ok_or(Refusal::new("ERR One or more scores can't be converted into double"))
+    number.ok_or(Refusal::new("ERR One or more scores can't be converted into double"))
+}
+
+/// The elements within LIMIT, by their weights and then by themselves.
+fn by_weight<'a, W: PartialOrd>(
+    options: &Options,
+    elements: &[Element<'a>],
+    mut weigh: impl FnMut(&[u8]) -> Outcome<W>,
+) -> Outcome<Vec<Element<'a>>> {
+    let (window, mut weighed) = (options.window(elements.len()), Vec::with_capacity(elements.len()));
+    for element in elements {
+        weighed.push((weigh(element)?, element));
+    }
+    let compare = |left: &(W, &Element), right: &(W, &Element)| {
+        let order =
+            left.0.partial_cmp(&right.0).unwrap_or(Ordering::Equal).then_with(|| left.1[..].cmp(right.1));
+        if options.descending { order.reverse() } else { order }
+    };
+    if window.end < weighed.len() {
+        weighed.select_nth_unstable_by(window.end, compare);
+        weighed.truncate(window.end);
+    }
+    weighed.sort_unstable_by(compare);
+    Ok(weighed.into_iter().skip(window.start).map(|(_, element)| element.clone()).collect())
 }
 
 /// The elements within LIMIT, in order.
@@ -141,21 +153,13 @@ fn arrange<'a>(
         }
         return Ok(elements);
     }
-    let window = options.window(elements.len());
-    let weighed =
-        elements.into_iter().map(|element| Ok((weigh(call, options, allowance, &element)?, element)));
-    let mut weighed = weighed.collect::<Outcome<Vec<_>>>()?;
-    let compare = |left: &(Weight, Element), right: &(Weight, Element)| {
-        let order =
-            left.0.partial_cmp(&right.0).unwrap_or(Ordering::Equal).then_with(|| left.1[..].cmp(&right.1));
-        if options.descending { order.reverse() } else { order }
-    };
-    if window.end < weighed.len() {
-        weighed.select_nth_unstable_by(window.end, compare);
-        weighed.truncate(window.end);
+    let mut fetch =
+        |element: &[u8]| options.by.map(|pattern| allowance.fetch(call, pattern, element)).transpose();
+    if options.alphabetic {
+        by_weight(options, &elements, |element| Ok(fetch(element)?.flatten()))
+    } else {
+        by_weight(options, &elements, |element| numeric_weight(element, fetch(element)?))
     }
-    weighed.sort_unstable_by(compare);
-    Ok(weighed.into_iter().skip(window.start).map(|(_, element)| element).collect())
 }
 
 /// Passes each item of the result to `emit`, which hears of a GET that finds nothing as `None`.

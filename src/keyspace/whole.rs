@@ -119,7 +119,9 @@ impl Txn<'_> {
     pub(crate) fn for_each(&mut self, db: DbIndex, mut visit: impl FnMut(Entry)) {
         self.each_shard(|scope, Shard { tables, ledger }| {
             let Some(table) = tables.get_mut(db) else { return };
-            for place in table.places().collect::<Vec<_>>() {
+            let mut places = Vec::with_capacity(table.len());
+            table.places().for_each(|place| places.push(place));
+            for place in places {
                 if scope.admit(table, ledger, db, place, false) {
                     visit(table.entry(place));
                 }
@@ -137,7 +139,8 @@ impl Txn<'_> {
             let index = weighted_choice(&lens)?;
             let (scope, shard) = self.shard(index);
             let (table, ledger) = shard.table(scope.engine, db);
-            let run: SmallVec<[Place; RUN]> = table.places_from_random(fastrand::u64(..)).take(RUN).collect();
+            let mut run = SmallVec::<[Place; RUN]>::new();
+            table.places_from_random(fastrand::u64(..)).take(RUN).for_each(|place| run.push(place));
             let place = fastrand::choice(run)?;
             if scope.admit(table, ledger, db, place, false) {
                 return Some(table.entry(place).key().to_vec());

@@ -76,6 +76,15 @@ pub(crate) fn prefetch_address(address: usize) {
 #[inline(always)]
 pub(crate) fn with_wide_vectors<R>(work: impl FnOnce() -> R) -> R {
     #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx512vpopcntdq") && is_x86_feature_detected!("avx512bw") {
+        #[target_feature(enable = "avx512vpopcntdq,avx512bw")]
+        fn most_widely<R>(work: impl FnOnce() -> R) -> R {
+            work()
+        }
+        // SAFETY: the processor has just been found to have both features.
+        return unsafe { most_widely(work) };
+    }
+    #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("popcnt") {
         #[target_feature(enable = "avx2,popcnt")]
         fn widely<R>(work: impl FnOnce() -> R) -> R {

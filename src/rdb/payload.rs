@@ -19,7 +19,7 @@ pub(crate) enum PayloadError {
 
 /// Leaves out the fields that are dead at `field_time`.
 pub(crate) fn dump(value: &OwnedValue, field_time: UnixMs) -> Vec<u8> {
-    let mut out = Vec::new();
+    let mut out = Vec::with_capacity(512);
     let encoder = Encoder { out: &mut out, key: None, format: FORMAT, field_time };
     encoder.encode(ValueRef::Owned(value)).expect("memory takes any write");
     out.extend(FORMAT.version().number().to_le_bytes());

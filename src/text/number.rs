@@ -67,7 +67,29 @@ pub(crate) fn push_f64(out: &mut Vec<u8>, number: f64) {
 }
 
 fn push_positive(out: &mut Vec<u8>, number: f64) {
-    let (significand, power) = shortest_decimal(number);
+    if let Some(count) = thousandths(number) {
+        return push_decimal(out, count, -3);
+    }
+    let mut buffer = ryu::Buffer::new();
+    let text = buffer.format_finite(number);
+    // With a fraction, both layouts are plain in this range.
+    if (0.001..10_000.0).contains(&number) {
+        return out.extend_from_slice(text.as_bytes());
+    }
+    let (digits, exponent) = text.split_once('e').unwrap_or((text, "0"));
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    let significand =
+        whole.bytes().chain(fraction.bytes()).fold(0, |sum, digit| sum * 10 + u64::from(digit - b'0'));
+    let exponent: i32 = exponent.parse().expect("the exponent is decimal");
+    push_decimal(out, significand, exponent - fraction.len() as i32);
+}
+
+/// A positive significand times a power of ten.
+fn push_decimal(out: &mut Vec<u8>, mut significand: u64, mut power: i32) {
+    while significand % 10 == 0 {
+        significand /= 10;
+        power += 1;
+    }
     let mut buffer = itoa::Buffer::new();
     let digits = buffer.format(significand).as_bytes();
     let before_point = digits.len() as i32 + power;
@@ -90,32 +112,11 @@ fn push_positive(out: &mut Vec<u8>, number: f64) {
     }
 }
 
-/// A positive finite number as a significand without trailing zeros and a power of ten.
-fn shortest_decimal(number: f64) -> (u64, i32) {
-    let (mut significand, mut power) =
-        thousandths(number).map_or_else(|| any_decimal(number), |count| (count, -3));
-    while significand % 10 == 0 {
-        significand /= 10;
-        power += 1;
-    }
-    (significand, power)
-}
-
 /// Scores tend to have few places. No other decimal of up to 15 digits reads back as the same double.
 #[inline]
 fn thousandths(number: f64) -> Option<u64> {
     let count = (number * 1000.0 + 0.5) as i64;
     (count < 10i64.pow(15) && count as f64 / 1000.0 == number).then_some(count as u64)
-}
-
-fn any_decimal(number: f64) -> (u64, i32) {
-    let mut buffer = ryu::Buffer::new();
-    let text = buffer.format_finite(number);
-    let (digits, exponent) = text.split_once('e').unwrap_or((text, "0"));
-    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
-    let significand =
-        whole.bytes().chain(fraction.bytes()).fold(0, |sum, digit| sum * 10 + u64::from(digit - b'0'));
-    (significand, exponent.parse::<i32>().expect("ryu writes a decimal exponent") - fraction.len() as i32)
 }
 
 #[cfg(test)]
