@@ -25,7 +25,7 @@ const RUN_LENGTH: Duration = Duration::from_millis(100);
 /// Arguments are made this much at a time, outside the timing. They are then in the cache, as a caller's are.
 const BATCH_BYTES: usize = 32 * 1024;
 /// These belong to a connection.
-const SERVER_ONLY: [&str; 2] = ["PING", "BLPOP without waiting"];
+const SERVER_ONLY: [&str; 3] = ["PING", "INFO", "BLPOP without waiting"];
 
 fn found(response: &Response) -> bool {
     match response {
