@@ -18,7 +18,7 @@ pub(crate) trait Bulk: Collection {
     /// What a member has besides its name.
     type Rest<T>;
 
-    /// The small form, if it holds these members. They are distinct, and may be reordered.
+    /// The small form, if it holds these members. It may reorder them, and does not look for repeats.
     fn small<T: Bytes>(members: &mut [(T, Self::Rest<T>)]) -> Option<Self>;
 
     /// As [`Bulk::of_members`], in the large form.
@@ -32,15 +32,15 @@ pub(crate) trait Bulk: Collection {
         }
         let mut few = Vec::with_capacity(count);
         few.extend(members);
-        if !are_distinct(&few) {
-            return None;
+        match Self::small(&mut few) {
+            Some(small) => are_distinct(&few).then_some(small),
+            None => Self::large(count, few.into_iter()),
         }
-        Self::small(&mut few).or_else(|| Self::large(count, few.into_iter()))
     }
 }
 
-/// A filter spares nearly every search. Its hash is not keyed, so chosen names can force all of them, which
-/// is no more than adding those one by one costs.
+/// A filter spares nearly every search. Its hash is not keyed, so chosen names can force all of them. The
+/// names of a small form are short, so that is no more than adding them one by one costs.
 fn are_distinct<T: Bytes, R>(members: &[(T, R)]) -> bool {
     const FILTER_BITS: usize = 16 * FEW;
     let mut filter = [0u64; FILTER_BITS / 64];
