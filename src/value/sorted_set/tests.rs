@@ -130,6 +130,30 @@ fn a_scan_sees_every_member_that_stays() {
 }
 
 #[test]
+fn a_scan_sees_every_member_that_stays_while_holes_are_closed_up() {
+    let (mut rng, mut set) = (seeded(), SortedSet::default());
+    for number in 0..4000u32 {
+        set.insert(&number.to_be_bytes(), random_score(&mut rng));
+    }
+    let (full, mut leaving) =
+        (set.heap_bytes(), Vec::from_iter((0..4000u32).filter(|number| number % 20 > 0)));
+    rng.shuffle(&mut leaving);
+    let (mut seen, mut cursor) = (HashSet::new(), 0);
+    loop {
+        cursor = set.view().scan(cursor, 5, |(member, _)| seen.extend([member.to_vec()]));
+        if cursor == 0 {
+            break;
+        }
+        for number in leaving.drain(leaving.len().saturating_sub(60)..) {
+            assert!(set.remove(&number.to_be_bytes()));
+        }
+        set.insert(&rng.u64(..).to_be_bytes(), 0.0);
+    }
+    assert!(set.heap_bytes() < full / 3);
+    assert!((0..4000u32).step_by(20).all(|number| seen.contains(&number.to_be_bytes()[..])));
+}
+
+#[test]
 fn a_drained_queue_gives_its_memory_back() {
     let mut set = SortedSet::default();
     for number in 0..5000u32 {
