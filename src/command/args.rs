@@ -28,6 +28,21 @@ pub(crate) fn at_least(least: usize, arg: &[u8], refusal: Refusal) -> Outcome<us
         .ok_or(refusal)
 }
 
+/// For the options in which zero means no limit.
+pub(super) fn unlimited_if_zero(limit: usize) -> usize {
+    if limit == 0 { usize::MAX } else { limit }
+}
+
+/// Reads the `[LIMIT limit]` of SINTERCARD and ZINTERCARD, and gives the most members to count.
+pub(super) fn counting_limit(mut args: Args) -> Outcome<usize> {
+    let mut limit = 0;
+    while let Some(option) = args.next() {
+        let value = args.next().filter(|_| is(option, "limit")).ok_or(Refusal::SYNTAX)?;
+        limit = at_least(0, value, Refusal::new("ERR LIMIT can't be negative"))?;
+    }
+    Ok(unlimited_if_zero(limit))
+}
+
 /// An integer whose sign may be flipped.
 pub(crate) fn negatable(arg: &[u8]) -> Outcome<i64> {
     const OUT_OF_RANGE: Refusal = Refusal::new(

@@ -1,6 +1,6 @@
 //! Commands that add to, read and edit one list. Those that take elements off it are in `list_pops`.
 
-use super::args::{at_least, negatable};
+use super::args::{at_least, negatable, unlimited_if_zero};
 use super::{Call, Family, Handler, Keys, Outcome, Refusal, commands, integer, is};
 use crate::keyspace::{Event, EventClass};
 use crate::resp::Reply;
@@ -74,11 +74,6 @@ fn lrange(call: &mut Call, reply: &mut Reply) -> Outcome {
     reply.array(range.len());
     list.range(range).for_each(|element| reply.bulk(element));
     Ok(())
-}
-
-/// For the options in which zero means no limit.
-fn unlimited_if_zero(limit: usize) -> usize {
-    if limit == 0 { usize::MAX } else { limit }
 }
 
 /// The end that a signed count starts from, and its size.

@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::args::{ScanOptions, at_least};
+use super::args::{ScanOptions, at_least, counting_limit};
 use super::picks::Picks;
-use super::{Call, Family, Handler, Keys, Outcome, Refusal, commands, is};
+use super::{Call, Family, Handler, Keys, Outcome, Refusal, commands};
 use crate::keyspace::{Event, EventClass, OwnedValue};
 use crate::resp::Reply;
 use crate::value::{Collection, MAX_MEMBERS, Member, Set, SetView};
@@ -247,12 +247,7 @@ fn sintercard(call: &mut Call, reply: &mut Reply) -> Outcome {
     if keys.end > call.args.len() {
         return Err(Refusal::new("ERR Number of keys can't be greater than number of args"));
     }
-    let (mut args, mut limit) = (call.args_from(keys.end), 0);
-    while let Some(option) = args.next() {
-        let value = args.next().filter(|_| is(option, "limit")).ok_or(Refusal::SYNTAX)?;
-        limit = at_least(0, value, Refusal::new("ERR LIMIT can't be negative"))?;
-    }
-    let limit = if limit == 0 { usize::MAX } else { limit };
+    let limit = counting_limit(call.args_from(keys.end))?;
     reply.count(operate(call, keys, intersection, |members| members.take(limit).count())?);
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{Layout, Side, event};
-use crate::command::args::at_least;
+use crate::command::args::counting_limit;
 use crate::command::{Args, Call, Outcome, Refusal, integer, is};
 use crate::keyspace::OwnedValue;
 use crate::resp::Reply;
@@ -247,12 +247,8 @@ pub(super) fn combine_and_store(call: &mut Call, reply: &mut Reply, operation: O
 }
 
 pub(super) fn zintercard(call: &mut Call, reply: &mut Reply) -> Outcome {
-    let (values, mut args) = read_values(call, 1)?;
-    let (mut recipe, mut limit) = (Recipe::new(Operation::Intersection, &values)?, 0);
-    while let Some(option) = args.next() {
-        let value = args.next().filter(|_| is(option, "limit")).ok_or(Refusal::SYNTAX)?;
-        limit = at_least(0, value, Refusal::new("ERR LIMIT can't be negative"))?;
-    }
-    reply.count(recipe.intersection().take(if limit == 0 { usize::MAX } else { limit }).count());
+    let (values, options) = read_values(call, 1)?;
+    let mut recipe = Recipe::new(Operation::Intersection, &values)?;
+    reply.count(recipe.intersection().take(counting_limit(options)?).count());
     Ok(())
 }

@@ -139,9 +139,7 @@ impl<'a> SetView<'a> {
 
     fn to_table(self) -> Box<Table> {
         let mut table = Box::<Table>::default();
-        for member in self.iter() {
-            table.insert(&member, &[]);
-        }
+        self.members().for_each(|member| _ = add_to_table(&mut table, member));
         table
     }
 }
@@ -178,9 +176,7 @@ impl Set {
                 }
                 *self = Set::Large(self.view().to_table());
             }
-            Set::Large(table) => {
-                return table.search(member).map_err(|vacancy| table.add(vacancy, member, &[])).is_err();
-            }
+            Set::Large(table) => return add_to_table(table, Member::Text(member)),
         }
         self.insert(member)
     }
@@ -192,10 +188,7 @@ impl Set {
             (Set::Integers(integers), Member::Number(number)) if integers.len() < MAX_INTEGERS => {
                 integers.search(number).map_err(|position| integers.insert(position, number)).is_err()
             }
-            (Set::Large(table), _) => table
-                .search_member(member)
-                .map_err(|vacancy| table.add(vacancy, &member.text(), &[]))
-                .is_err(),
+            (Set::Large(table), _) => add_to_table(table, member),
             _ => self.insert(&member.text()),
         }
     }
@@ -236,6 +229,12 @@ impl Set {
             Set::Large(table) => table.swap_remove(position),
         }
     }
+}
+
+/// Tells whether the member is new.
+#[inline(always)]
+fn add_to_table(table: &mut Table, member: Member) -> bool {
+    table.search_member(member).map_err(|vacancy| table.add(vacancy, &member.text(), &[])).is_err()
 }
 
 /// Whether a packed set of `len` members may take this one too.
