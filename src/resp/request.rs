@@ -8,7 +8,7 @@ use crate::text::{parse_i64, split_words};
 /// The longest inline command, or line with a count.
 const MAX_LINE_BYTES: usize = 64 << 10;
 
-/// The largest request that is accepted. Nothing is allocated on the word of a count or length.
+/// The largest request that is accepted. The parser allocates nothing on the word of a count or length.
 #[derive(Clone, Copy)]
 pub(crate) struct Limits {
     pub(crate) bulk_bytes: usize,

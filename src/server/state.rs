@@ -41,7 +41,7 @@ pub(super) struct Server {
     pub(super) observed: Observations,
     pub(super) threads: usize,
     /// One for each request thread, once they have started.
-    pub(super) mailboxes: std::sync::OnceLock<Vec<Arc<super::net::worker::Mailbox>>>,
+    pub(super) mailboxes: std::sync::OnceLock<Vec<Arc<super::net::mailbox::Mailbox>>>,
     pub(super) replication: Replication,
     last_client_id: AtomicU64,
     pub(super) clients: DashMap<u64, Arc<Client>>,

@@ -95,7 +95,8 @@ impl Pipeline<'_> {
         *self.parser = Parser::default();
         let (server, db) = (&self.worker.server, self.session.db);
         // Scripts are among the few commands that have this flag.
-        if batch.prefetch(&server.engine, db) && batch.flags.contains(Flags::SKIP_MONITOR) {
+        let may_hold_scripts = batch.flags.contains(Flags::SKIP_MONITOR);
+        if batch.prefetch(&server.engine, db) && may_hold_scripts {
             forecast::prefetch(server, db, batch.known());
         }
         self.session.trace.tick = Tick::now();

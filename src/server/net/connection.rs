@@ -26,7 +26,7 @@ const DEFER_BYTES: usize = 16 << 10;
 const BULK_TURN_BYTES: usize = 1 << 20;
 
 /// What the worker does with a connection after its turn.
-pub(in crate::server) enum Next {
+pub(super) enum Next {
     /// Nothing, until its socket is ready or it is woken.
     Idle,
     Again,
@@ -36,9 +36,9 @@ pub(in crate::server) enum Next {
     Close,
 }
 
-pub(in crate::server) struct Connection {
+pub(super) struct Connection {
     stream: Arc<Stream>,
-    pub(in crate::server) session: Session,
+    pub(super) session: Session,
     pub(super) inflow: Inflow,
     output: Output,
     watchdog: Watchdog,
@@ -51,7 +51,7 @@ pub(in crate::server) struct Connection {
 }
 
 impl Connection {
-    pub(in crate::server) fn new(stream: Stream, client: Arc<Client>) -> Connection {
+    pub(super) fn new(stream: Stream, client: Arc<Client>) -> Connection {
         let stream = Arc::new(stream);
         client.attach(&stream);
         Connection {
@@ -67,7 +67,7 @@ impl Connection {
     }
 
     /// With `may_defer`, short replies wait for the next call.
-    pub(in crate::server) fn serve(
+    pub(super) fn serve(
         &mut self,
         worker: &Worker,
         buffers: &mut Buffers,

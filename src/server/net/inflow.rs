@@ -16,7 +16,7 @@ use crate::server::session::Session;
 const BETWEEN_LARGE_BYTES: usize = 1 << 10;
 /// From this length on, a request takes longer to read than to run.
 const BULK_BYTES: usize = 2 << 10;
-
+/// How much of a large argument the socket may gather before it is reported readable.
 const LOW_MARKS: RangeInclusive<usize> = 128 << 10..=1 << 20;
 
 #[derive(Default)]
@@ -48,8 +48,8 @@ impl Inflow {
         self.readable && (self.longest_bytes >= BULK_BYTES || self.large_args.missing_bytes() > 0)
     }
 
-    /// Comes before any wait for the socket. Reading a large argument in few pieces spares both ends their wake-ups
-    /// and their contest for the socket's lock.
+    /// Comes before any wait for the socket. Reading a large argument in few pieces spares both ends their
+    /// wake-ups and their contest for the socket's lock.
     #[inline]
     pub(super) fn prepare_to_wait(&mut self, stream: &Stream, worker: &Worker) -> io::Result<()> {
         let missing = self.large_args.missing_bytes();

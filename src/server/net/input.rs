@@ -8,7 +8,7 @@ const LONG_BYTES: usize = 16 << 10;
 const KEPT_BYTES: usize = 2 << 20;
 
 #[derive(Default)]
-pub(in crate::server) struct Input {
+pub(super) struct Input {
     /// Only `start..end` means anything.
     bytes: Vec<u8>,
     start: usize,
@@ -17,7 +17,7 @@ pub(in crate::server) struct Input {
 
 impl Input {
     #[inline]
-    pub(in crate::server) fn pending(&self) -> &[u8] {
+    pub(super) fn pending(&self) -> &[u8] {
         &self.bytes[self.start..self.end]
     }
 
@@ -26,7 +26,7 @@ impl Input {
     }
 
     #[inline]
-    pub(in crate::server) fn append(&mut self, bytes: &[u8]) {
+    pub(super) fn append(&mut self, bytes: &[u8]) {
         if !bytes.is_empty() {
             self.room(bytes.len()).copy_from_slice(bytes);
             self.end += bytes.len();
@@ -34,7 +34,7 @@ impl Input {
     }
 
     /// Appends what `read` puts in a buffer of `most` bytes.
-    pub(in crate::server) fn fill(
+    pub(super) fn fill(
         &mut self,
         most: usize,
         read: impl FnOnce(&mut [u8]) -> io::Result<usize>,

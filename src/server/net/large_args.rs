@@ -1,7 +1,7 @@
 //! Large arguments of the request that is arriving, each read from the socket into memory of its own.
 //!
-//! An empty string stands in for each in the input. The keyspace can then keep a value as it arrived, where it
-//! would otherwise copy it out of the input.
+//! An empty string stands in for each in the input. The keyspace can then keep a value as it arrived, where
+//! it would otherwise copy it out of the input.
 
 use std::io;
 use std::sync::Arc;

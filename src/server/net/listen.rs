@@ -13,9 +13,10 @@ use crossbeam_channel::Sender;
 use mio::{Events, Interest, Poll, Token, Waker};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
+use super::mailbox::{Mailbox, Message};
 use super::stream::{Accepted, Address, SocketFile, Stream};
 use super::systemd;
-use super::worker::{self, Mailbox, Message};
+use super::worker;
 use crate::config::Config;
 use crate::server::dispatch::access;
 use crate::server::observe::metrics;

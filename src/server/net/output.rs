@@ -11,12 +11,12 @@ use crate::resp::{Chunk, Reply};
 /// Small replies that wait are gathered into chunks of up to this.
 const CHUNK_BYTES: usize = 64 << 10;
 const SLICES_PER_WRITE: usize = 64;
-/// What one connection is sent before the others have a turn: just within four of TCP's largest packets. Sent all
-/// at once, long output holds the thread up, and its reader keeps catching up and having to be woken.
+/// What one connection is sent before the others have a turn: just within four of TCP's largest packets.
+/// Sent all at once, long output holds the thread up, and its reader keeps catching up and going to sleep.
 const TURN_BYTES: usize = 255 << 10;
 
 #[derive(Default)]
-pub(in crate::server) struct Output {
+pub(super) struct Output {
     chunks: VecDeque<Chunk>,
     /// Of the first chunk.
     sent: usize,
@@ -32,7 +32,7 @@ fn taken(written: io::Result<usize>) -> io::Result<usize> {
 
 impl Output {
     #[inline]
-    pub(in crate::server) fn len(&self) -> usize {
+    pub(super) fn len(&self) -> usize {
         self.len
     }
 
@@ -49,14 +49,10 @@ impl Output {
         (if keeps_up { pause_bytes.min(TURN_BYTES) } else { pause_bytes }).saturating_sub(self.len)
     }
 
-    /// Sends what waits and then `reply`, and keeps the rest. Leaves `reply` empty.
+    /// Sends what waits and then `reply`, and keeps the rest. Leaves `reply` empty. With `takes_turns` it
+    /// stops after about a turn's share, and otherwise only when the socket is full.
     #[inline]
-    pub(in crate::server) fn send(
-        &mut self,
-        stream: &Stream,
-        reply: &mut Reply,
-        takes_turns: bool,
-    ) -> io::Result<()> {
+    pub(super) fn send(&mut self, stream: &Stream, reply: &mut Reply, takes_turns: bool) -> io::Result<()> {
         match reply.contiguous().filter(|bytes| self.len == 0 && bytes.len() <= 2 * TURN_BYTES) {
             Some([]) => Ok(()),
             Some(bytes) => {
@@ -81,7 +77,7 @@ impl Output {
     }
 
     /// Queues `reply` without sending anything. Leaves it empty.
-    pub(in crate::server) fn keep(&mut self, reply: &mut Reply) {
+    fn keep(&mut self, reply: &mut Reply) {
         self.len += reply.len();
         match (reply.contiguous().filter(|bytes| bytes.len() <= CHUNK_BYTES), self.chunks.back_mut()) {
             (Some([]), _) => {}

@@ -97,8 +97,9 @@ impl Stream {
         if address.domain() == Domain::IPV6 {
             socket.set_only_v6(true)?;
         }
-        // Nothing is congested within a host, where pacing such as BBR's only sets a timer for each burst. Connections
-        // inherit this; set later, it would leave the pacing on. If it is refused, the system's choice still works.
+        // Nothing is congested within a host, where pacing such as BBR's only sets a timer for each burst.
+        // Connections inherit this; set later, it would leave the pacing on. If it is refused, the system's
+        // choice still works.
         #[cfg(target_os = "linux")]
         if address.as_socket().is_some_and(|address| address.ip().is_loopback()) {
             socket.set_tcp_congestion(b"reno").ok();

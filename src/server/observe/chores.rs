@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use crate::keyspace::Room;
 use crate::server::allocator;
 use crate::server::info::process::resident_bytes;
-use crate::server::net::worker::Message;
+use crate::server::net::mailbox::Message;
 use crate::server::state::Server;
 
 const PERIOD: Duration = Duration::from_secs(1);

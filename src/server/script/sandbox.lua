@@ -1,4 +1,5 @@
--- Closes a fresh Lua state off: fills `globals` with what scripts may use, and makes `environment` their view.
+-- Closes a fresh Lua state off: fills `globals` with what scripts may use, and makes `environment`
+-- their view of it.
 --
 -- Nothing that outlives a run is writable: a script reaches each shared table only through an empty, locked
 -- proxy. Nothing catches an error without passing it through `caught`, which fails once the script is killed.

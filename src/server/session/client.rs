@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 
 use super::profile::Profile;
 use crate::resp::{Protocol, Reply};
+use crate::server::net::mailbox::{Mailbox, Message};
 use crate::server::net::stream::{Address, Stream};
-use crate::server::net::worker::{Mailbox, Message};
 
 /// Its thread empties the inbox into the output buffer, where `client-output-buffer-limit` applies. This is
 /// the limit, where that gives none, for a client whose thread is kept from it while messages pour in.
