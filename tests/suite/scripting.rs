@@ -145,6 +145,20 @@ fn memory_is_bounded_and_comes_back() {
 }
 
 #[test]
+fn a_decoded_array_with_holes_is_as_long_as_on_valkey() {
+    let server = Server::start();
+    let mut client = server.client();
+    for (script, len) in [
+        (r"return #cmsgpack.unpack('\147\1\192\3')", 1),
+        (r"local t = cmsgpack.unpack('\147\1\2\3') t[2] = nil return #t", 1),
+        ("local t = cjson.decode('[1,2,3]') t[2] = nil return #t", 1),
+        ("local t = cjson.decode('[1,2,3,4]') t[2] = nil return #t", 4),
+    ] {
+        assert_eq!(eval(&mut client, script).int(), len, "{script}");
+    }
+}
+
+#[test]
 fn deep_nesting_is_an_error_and_not_a_crash() {
     let server = Server::start();
     let mut client = server.client();

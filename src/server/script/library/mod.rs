@@ -37,6 +37,13 @@ pub(super) fn install(stack: &mut Stack) -> Result<()> {
     Ok(())
 }
 
+/// Pushes a table for an array of `len` values, with the room that growing to them would have given it. `#`
+/// searches that room, so once the array has holes any other size would give another length than Valkey's.
+#[inline]
+fn push_array(stack: &mut Stack, len: usize) -> Result<Slot> {
+    stack.push_table(if len == 0 { 0 } else { len.next_power_of_two() }, 0)
+}
+
 /// A library's table, while it is being filled. It is left on top of the stack.
 pub(super) struct Library<'a, 'f> {
     stack: &'a mut Stack<'f>,

@@ -4,7 +4,7 @@ use std::ops::ControlFlow::Continue;
 
 use rmp::{Marker, encode};
 
-use super::{Arguments, Library};
+use super::{Arguments, Library, push_array};
 use crate::raw::lua::{Error, Result, Slot, Stack, Value};
 use crate::server::script::MAX_NESTING;
 use crate::server::script::number::as_integer;
@@ -87,7 +87,9 @@ fn unpack(stack: &mut Stack, limit: i64, offset: i64) -> Result<()> {
     let Some(rest) = input.get(offset as usize..) else {
         return Err(Error::located(format_args!("Start offset {offset} greater than input length {len}.")));
     };
-    let mut reader = Reader { stack, rest };
+    // With a limit, a search of all the rest could cost far more than the values do.
+    let foresees_arrays = limit == 0 && !rest.contains(&Marker::Null.to_u8());
+    let mut reader = Reader { stack, rest, foresees_arrays };
     if limit == 0 && offset == 0 {
         return reader.values(i64::MAX);
     }
@@ -103,6 +105,8 @@ fn unpack(stack: &mut Stack, limit: i64, offset: i64) -> Result<()> {
 struct Reader<'a, 'f> {
     stack: &'a mut Stack<'f>,
     rest: &'f [u8],
+    /// No array has a nil, so each will fill the room that it is given.
+    foresees_arrays: bool,
 }
 
 impl<'f> Reader<'_, 'f> {
@@ -170,7 +174,7 @@ impl<'f> Reader<'_, 'f> {
     }
 
     fn array(&mut self, len: usize, depth: usize) -> Result<()> {
-        let table = self.stack.push_table(len.min(self.rest.len()), 0)?;
+        let table = push_array(self.stack, if self.foresees_arrays { len.min(self.rest.len()) } else { 0 })?;
         for index in 1..=len {
             self.value(depth + 1)?;
             self.stack.set_element(table, index)?;

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::JsonSettings;
 use crate::raw::lua::{Error, Result, Stack, Value};
 use crate::server::script::MAX_NESTING;
-use crate::server::script::library::Arguments;
+use crate::server::script::library::{Arguments, push_array};
 use crate::server::script::run::{VALUE_WORK, spend};
 use crate::text::parse_i64;
 
@@ -100,7 +100,7 @@ impl Parser<'_, '_> {
         }
         let is_array = closer == b']';
         let len = self.lexer.guess_len(closer);
-        let table = if is_array { self.stack.push_table(len, 0) } else { self.stack.push_table(0, len) }?;
+        let table = if is_array { push_array(self.stack, len) } else { self.stack.push_table(0, len) }?;
         for index in 1.. {
             spend(VALUE_WORK)?;
             if is_array {
