@@ -70,8 +70,8 @@ impl<'a> LiveHash<'a> {
             .or_else(|| self.iter().nth(fastrand::choice(0..self.len())?))
     }
 
-    /// Numbers the live fields from zero, in no fixed order, for so many random `picks`. If dead fields are in
-    /// the way and the picks are few, a number is given its field when it is first used.
+    /// Numbers the live fields from zero, in no fixed order, for so many random `picks`. If dead fields are
+    /// in the way and the picks are few, a number is given its field when it is first used.
     pub(crate) fn numbered(self, picks: usize) -> impl FnMut(usize) -> Field<'a> {
         let (len, stored_len) = (self.len(), self.hash.stored_len());
         let listed = (len < stored_len && picks > len / 8).then(|| Vec::from_iter(self.iter()));
