@@ -137,7 +137,7 @@ fn by_weight<'a, W: PartialOrd>(
         weighed.truncate(window.end);
     }
     weighed.sort_unstable_by(compare);
-    Ok(weighed.into_iter().skip(window.start).map(|(_, element)| element.clone()).collect())
+    Ok(weighed.into_iter().skip(window.start).map(|(_, element)| *element).collect())
 }
 
 /// The elements within LIMIT, in order.

@@ -166,21 +166,14 @@ impl<'e> Scope<'e> {
         let dead = entry.deadline().is_set()
             && (entry.deadline().has_passed(self.now()) || entry.field(Field::SEEN_DEAD) != 0);
         if dead {
-            self.admit_dead(table, ledger, db, place, write)
+            self.admit_dead(Site { table, ledger, db, place }, write)
         } else {
             !entry.field_deadline().is_set() || self.admit_fields(Site { table, ledger, db, place }, write)
         }
     }
 
     #[cold]
-    fn admit_dead(
-        &mut self,
-        table: &mut Table,
-        ledger: &mut Ledger,
-        db: DbIndex,
-        place: Place,
-        write: bool,
-    ) -> bool {
+    fn admit_dead(&mut self, Site { table, ledger, db, place }: Site, write: bool) -> bool {
         if self.replaying {
             return true;
         }

@@ -70,7 +70,7 @@ fn push_positive(out: &mut Vec<u8>, number: f64) {
     if let Some(count) = thousandths(number) {
         return push_decimal(out, count, -3);
     }
-    let mut buffer = ryu::Buffer::new();
+    let mut buffer = zmij::Buffer::new();
     let text = buffer.format_finite(number);
     // With a fraction, both layouts are plain in this range.
     if (0.001..10_000.0).contains(&number) {
@@ -86,7 +86,7 @@ fn push_positive(out: &mut Vec<u8>, number: f64) {
 
 /// A positive significand times a power of ten.
 fn push_decimal(out: &mut Vec<u8>, mut significand: u64, mut power: i32) {
-    while significand % 10 == 0 {
+    while significand.is_multiple_of(10) {
         significand /= 10;
         power += 1;
     }
@@ -174,6 +174,15 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..20_000 {
             let number = (random.i64(..) >> random.u32(14..64)) as f64 / 10f64.powi(random.i32(1..5));
+            assert_eq!(shown(number), number.to_string());
+        }
+    }
+
+    #[test]
+    fn middling_numbers_have_no_exponent_however_many_places_they_have() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let number = 10f64.powf(random.f64() * 7.0 - 3.0);
             assert_eq!(shown(number), number.to_string());
         }
     }

@@ -14,7 +14,7 @@ pub(super) fn push_significant(out: &mut Vec<u8>, number: f64, digits: usize) {
     if is_positional && let Some(integer) = as_integer(number) {
         return out.extend_from_slice(itoa::Buffer::new().format(integer).as_bytes());
     }
-    let mut buffer = ryu::Buffer::new();
+    let mut buffer = zmij::Buffer::new();
     let shortest = buffer.format_finite(number);
     // A double is nearer to its shortest digits than to any other fifteen.
     if is_positional && shortest.trim_start_matches(['-', '0', '.']).len() <= digits {

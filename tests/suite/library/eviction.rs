@@ -128,7 +128,8 @@ fn many_small_databases_in_use_outlast_one_large_idle_one() {
 fn the_room_that_small_removals_make_counts_at_once() {
     let (db, _) = on_manual_clock(Keyspace::builder().without_threads().max_memory(LIMIT / 4, NoEviction));
     let stored = (0u32..).take_while(|number| db.set(number.to_le_bytes(), "v").is_ok()).count() as u32;
-    // The last writes may have gone past the limit. Beyond that, each shard frees less than it reports by itself.
+    // The last writes may have gone past the limit. Beyond that, each shard frees less than it reports
+    // by itself.
     const ENTRY_BYTES: usize = 24;
     let excess = db.keyspace().stats().unwrap().used_bytes.saturating_sub(LIMIT / 4);
     (stored - 1000 - (excess / ENTRY_BYTES) as u32..stored)

@@ -65,7 +65,8 @@ fn replay(primary: &Server, program: Program) -> Server {
 pub fn assert_effects_carry_over(from: Program, to: Program) {
     let (primary, replica) = (from.start(&FLAGS), to.start(&FLAGS));
     if from != Program::Ebbtide {
-        // While a background sync runs they put off writing the log, and their WAITAOF covers only its own client.
+        // While a background sync runs they put off writing the log, and their WAITAOF covers only its
+        // own client.
         primary.client().ok("CONFIG SET appendfsync always");
     }
     follow(&replica, primary.port());

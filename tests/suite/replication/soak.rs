@@ -79,7 +79,8 @@ fn under_everything_at_once_memory_stays_flat_and_all_copies_end_identical() {
         assert!(number(&primary, counter) > 0, "{counter}");
     }
 
-    // The last write may leave memory over the limit, and eviction would then come at any time; so would a ping.
+    // The last write may leave memory over the limit, and eviction would then come at any time; so
+    // would a ping.
     primary.client().ok("CONFIG SET maxmemory 0 repl-ping-replica-period 3600");
     assert_identical(&primary, &replica);
     assert_eq!((syncs(&primary), number(&replica, "unexpected_error_replies")), ((1, 0), 0));

@@ -39,7 +39,7 @@ pub(crate) enum KeyUse {
     Replace,
 }
 
-/// A hash whose fields may be dead, in its locked shard.
+/// An entry that may be dead, or have dead fields, in its locked shard.
 pub(in crate::keyspace) struct Site<'a> {
     pub(in crate::keyspace) table: &'a mut Table,
     pub(in crate::keyspace) ledger: &'a mut Ledger,
