@@ -36,9 +36,14 @@ pub(super) enum TimeForm {
 impl TimeForm {
     #[inline]
     pub(super) fn from_keyword(arg: &[u8]) -> Option<TimeForm> {
-        let forms =
-            [("ex", TimeForm::Ex), ("px", TimeForm::Px), ("exat", TimeForm::ExAt), ("pxat", TimeForm::PxAt)];
-        forms.into_iter().find(|(keyword, _)| is(arg, keyword)).map(|(_, form)| form)
+        // Setting this bit makes a capital small, and makes nothing else a letter.
+        match (arg.first_chunk()?.map(|byte| byte | 0x20), &arg[2..]) {
+            ([b'e', b'x'], []) => Some(TimeForm::Ex),
+            ([b'p', b'x'], []) => Some(TimeForm::Px),
+            ([b'e', b'x'], rest) if is(rest, "at") => Some(TimeForm::ExAt),
+            ([b'p', b'x'], rest) if is(rest, "at") => Some(TimeForm::PxAt),
+            _ => None,
+        }
     }
 
     fn unit_ms(self) -> i64 {
@@ -49,7 +54,7 @@ impl TimeForm {
         if matches!(self, TimeForm::Ex | TimeForm::Px) { now } else { 0 }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn instant(self, amount: i64, call: &Call) -> Outcome<UnixMs> {
         let instant =
             amount.checked_mul(self.unit_ms()).and_then(|ms| ms.checked_add(self.base(call.txn.now())));
@@ -57,7 +62,7 @@ impl TimeForm {
     }
 
     /// For SET and its relatives, which refuse an amount that is not positive.
-    #[inline]
+    #[inline(always)]
     pub(super) fn positive_instant(self, arg: &[u8], call: &Call) -> Outcome<UnixMs> {
         match integer(arg)? {
             ..=0 => Err(Refusal::invalid_expire_time(call.spec.name)),

@@ -115,7 +115,8 @@ impl<'a> Options<'a> {
 
     #[inline(always)]
     fn allow(&self, slot: &Slot) -> Outcome<bool> {
-        Ok(self.condition.map_or(Ok(true), |condition| condition.holds(slot))?)
+        let Some(condition) = self.condition else { return Ok(true) };
+        Ok(condition.holds(slot)?)
     }
 
     #[inline(always)]

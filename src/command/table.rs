@@ -30,10 +30,23 @@ pub(crate) struct Table<A> {
     slots: Box<[Option<u16>; SLOTS]>,
 }
 
-/// The first eight bytes in lower case, which are the whole of most names.
+/// With its length, this tells a name of up to eight bytes from any other, whatever the letter case. It is made
+/// of the first eight.
 #[inline(always)]
 fn prefix(name: &[u8]) -> u64 {
-    name.iter().take(8).fold(0, |prefix, byte| prefix << 8 | u64::from(byte.to_ascii_lowercase()))
+    const ONES: u64 = u64::MAX / 255;
+    let name = &name[..name.len().min(8)];
+    let bytes = match (name.first_chunk(), name.last_chunk(), name) {
+        (Some(&first), Some(&last), _) => {
+            u64::from(u32::from_le_bytes(first)) | u64::from(u32::from_le_bytes(last)) << 32
+        }
+        (.., []) => 0,
+        _ => u32::from_le_bytes([name[0], name[name.len() / 2], name[name.len() - 1], 0]).into(),
+    };
+    // Each sum reaches a byte's high bit from the letter that it names on.
+    let from = |letter: u8| (bytes & (ONES * 0x7f)) + ONES * u64::from(0x80 - letter);
+    let capitals = from(b'A') & !from(b'Z' + 1) & !bytes & (ONES * 0x80);
+    bytes | capitals >> 2
 }
 
 impl<A> Table<A> {
@@ -142,6 +155,23 @@ impl<A> Table<A> {
         for (word, row) in self.subcommands(name) {
             reply.status(word.to_uppercase());
             reply.status(format!("    {}", row.spec.summary));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::prefix;
+
+    #[test]
+    fn a_prefix_tells_short_names_apart_by_all_but_their_letter_case() {
+        for len in 1..=8 {
+            for (at, byte) in (0..len).flat_map(|at| (0..=u8::MAX).map(move |byte| (at, byte))) {
+                let name = &b"az_@[`{9"[..len];
+                let mut other = name.to_vec();
+                other[at] = byte;
+                assert_eq!(prefix(&other) == prefix(name), other.eq_ignore_ascii_case(name), "{other:?}");
+            }
         }
     }
 }

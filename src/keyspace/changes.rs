@@ -4,6 +4,7 @@
 //! shard's lock. Whatever must hear of changes hangs here and nowhere else.
 
 use std::cell::Cell;
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use super::expiry::fields::Site;
@@ -107,7 +108,8 @@ pub(super) struct Scope<'e> {
     pub(super) engine: &'e Engine,
     now: Cell<UnixMs>,
     pub(super) origin: u64,
-    pub(super) aftermath: Option<Box<Aftermath>>,
+    /// Taken by its transaction's drop; the wrapper keeps a second attempt off the hot path.
+    pub(super) aftermath: ManuallyDrop<Option<Box<Aftermath>>>,
     pub(super) modes: Modes,
     /// The commands come from a log or a primary, which alone say when a key is dead.
     pub(super) replaying: bool,
@@ -119,7 +121,15 @@ impl<'e> Scope<'e> {
     #[inline(always)]
     pub(super) fn new(engine: &'e Engine) -> Scope<'e> {
         let (now, modes) = (Cell::new(CLOCK_UNREAD), Modes::empty());
-        Scope { engine, now, origin: 0, aftermath: None, modes, replaying: false, unlogged: false }
+        Scope {
+            engine,
+            now,
+            origin: 0,
+            aftermath: ManuallyDrop::new(None),
+            modes,
+            replaying: false,
+            unlogged: false,
+        }
     }
 
     /// Read on first use, so under the locks: never earlier than an instant that these shards were swept by.

@@ -26,16 +26,16 @@ const TOGETHER: usize = 8;
 /// The objects that are followed at once, with their shards locked meanwhile.
 const TRAILS: usize = 16;
 
+#[inline(always)]
+fn bucket_address(shards: &[Signposts], hash: u64) -> Option<usize> {
+    shards[shard_of(hash, shards.len())].bucket_address(hash)
+}
+
 impl Engine {
     #[inline(always)]
     pub(crate) fn prefetch_bucket(&self, db: DbIndex, hash: u64) {
-        self.bucket_address(db, hash).into_iter().for_each(prefetch_address);
-    }
-
-    #[inline(always)]
-    fn bucket_address(&self, db: DbIndex, hash: u64) -> Option<usize> {
-        let shards = self.signposts[db].get()?;
-        shards[shard_of(hash, shards.len())].bucket_address(hash)
+        let address = self.signposts[db].get().and_then(|shards| bucket_address(shards, hash));
+        address.into_iter().for_each(prefetch_address);
     }
 
     /// For a few dozen keys. A busy shard is passed over. Returns whether any has an object, which makes
@@ -49,11 +49,14 @@ impl Engine {
         // A prefetch holds up the instructions behind it until its page is found, and only those that stand
         // close together overlap. So each step locates everything before it fetches anything.
         let (hashes, mut lines) = (&hashes[..hashes.len().min(BATCH_KEYS)], Lines::default());
-        hashes
-            .iter()
-            .filter_map(|&hash| self.bucket_address(db, hash))
-            .for_each(|address| lines.add_line(address));
-        lines.prefetch();
+        let Some(shards) = self.signposts[db].get() else { return false };
+        for group in hashes.chunks(BATCH_COMMANDS) {
+            let mut addresses = [0; BATCH_COMMANDS];
+            for (address, &hash) in addresses.iter_mut().zip(group) {
+                *address = bucket_address(shards, hash).unwrap_or_default();
+            }
+            addresses[..group.len()].iter().copied().for_each(prefetch_address);
+        }
         let mut any_spilled = false;
         for group in hashes.chunks(TOGETHER) {
             let guards = self.try_shards::<TOGETHER>(group.iter().copied());

@@ -112,9 +112,10 @@ impl<'t, 'e> Slot<'t, 'e> {
         match &mut self.place {
             Some(place) => {
                 self.scope.before_change(self.table, *place);
-                let old = self.table.replace(place, self.key.bytes, kind, payload, deadline);
-                self.scope.report_last_fields(self.db, self.key.bytes, old.as_ref());
-                self.scope.discard(old);
+                if let old @ Some(_) = self.table.replace(place, self.key.bytes, kind, payload, deadline) {
+                    self.scope.report_last_fields(self.db, self.key.bytes, old.as_ref());
+                    self.scope.discard(old);
+                }
             }
             None => {
                 let place = self.table.insert(self.key, kind, payload, deadline);

@@ -42,11 +42,6 @@ impl Lines {
         self.0.push((start.addr(), bytes));
     }
 
-    #[inline(always)]
-    pub(crate) fn add_line(&mut self, address: usize) {
-        self.0.push((address, 1));
-    }
-
     /// Leaves it empty.
     pub(crate) fn prefetch(&mut self) {
         self.0.iter().for_each(|&(start, bytes)| prefetch_run(start, bytes));

@@ -72,6 +72,21 @@ impl Parser {
         limits: Limits,
         args: &mut Vec<&'a [u8]>,
     ) -> Result<Parsed, ProtocolError> {
+        if self.args_left == 0
+            && let Some(length) = usual_array(input, limits, args)
+        {
+            return Ok(Parsed::Array(length));
+        }
+        self.parse_any(input, limits, args)
+    }
+
+    #[inline(never)]
+    fn parse_any<'a>(
+        &mut self,
+        input: &'a [u8],
+        limits: Limits,
+        args: &mut Vec<&'a [u8]>,
+    ) -> Result<Parsed, ProtocolError> {
         match input.first() {
             None => return Ok(Parsed::Incomplete),
             Some(b'*') => {}
@@ -87,11 +102,7 @@ impl Parser {
             (self.checked_bytes, self.args_left) = (next, self.args_left - 1);
         }
         let errors = (ProtocolError::CountTooLong, ProtocolError::InvalidCount);
-        let header = match *input {
-            [_, ones @ b'0'..=b'9', b'\r', b'\n', ..] => Some(((ones - b'0').into(), 4)),
-            _ => number(input, 1, errors)?,
-        };
-        let Some((count, mut position)) = header else { return Ok(Parsed::Incomplete) };
+        let Some((count, mut position)) = number(input, 1, errors)? else { return Ok(Parsed::Incomplete) };
         let count = match count.max(0) as usize {
             count if count > i32::MAX as usize => return Err(ProtocolError::InvalidCount),
             count if count > Limits::UNAUTHENTICATED_ARGS && !limits.authenticated => {
@@ -137,20 +148,60 @@ impl Parser {
     }
 }
 
+/// The length of a whole and sound request of under ten arguments. It is apart so that its state stays in
+/// registers.
+#[inline(never)]
+fn usual_array<'a>(input: &'a [u8], limits: Limits, args: &mut Vec<&'a [u8]>) -> Option<usize> {
+    let (&head, mut rest) = input.split_first_chunk()?;
+    let (count, first) = (one_digit(b'*', head)?, args.len());
+    for _ in 0..count {
+        let Some((arg, after)) = short_bulk(rest).or_else(|| any_bulk(rest, limits)) else {
+            args.truncate(first);
+            return None;
+        };
+        args.push(arg);
+        rest = after;
+    }
+    Some(input.len() - rest.len())
+}
+
+/// The number on a line that has just `kind` and one digit.
+#[inline(always)]
+fn one_digit(kind: u8, line: [u8; 4]) -> Option<usize> {
+    // Only a digit in the second byte leaves so little.
+    let digit =
+        u32::from_le_bytes(line).wrapping_sub(u32::from_le_bytes([kind, b'0', b'\r', b'\n'])).rotate_right(8);
+    (digit < 10).then_some(digit as usize)
+}
+
+/// A whole and sound bulk string of under 100 bytes, which is within any limit, and what follows it.
+#[inline(always)]
+fn short_bulk(input: &[u8]) -> Option<(&[u8], &[u8])> {
+    let &[head @ .., fifth] = input.first_chunk::<5>()?;
+    let (length, start) = match (one_digit(b'$', head), head, fifth) {
+        (Some(length), ..) => (length, 4),
+        (_, [b'$', tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r'], b'\n') => {
+            (((tens - b'0') * 10 + (ones - b'0')).into(), 5)
+        }
+        _ => return None,
+    };
+    let (whole, rest) = input.split_at_checked(start + length + 2)?;
+    let (arg, line_end) = whole[start..].split_last_chunk()?;
+    (line_end == b"\r\n").then_some((arg, rest))
+}
+
+#[cold]
+fn any_bulk(input: &[u8], limits: Limits) -> Option<(&[u8], &[u8])> {
+    bulk(input, 0, limits).ok()?.map(|(arg, next)| (arg, &input[next..]))
+}
+
 /// The bulk string at `start`, and the position after it.
 #[inline(always)]
 fn bulk(input: &[u8], start: usize, limits: Limits) -> Result<Option<(&[u8], usize)>, ProtocolError> {
-    // No limit is as low as two digits.
-    let (length, start) = match input[start..].first_chunk() {
-        Some(&[b'$', ones @ b'0'..=b'9', b'\r', b'\n', _]) => ((ones - b'0').into(), start + 4),
-        Some(&[b'$', tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', b'\n']) => {
-            (((tens - b'0') * 10 + (ones - b'0')).into(), start + 5)
-        }
-        _ => match bulk_header(input, start, limits)? {
-            Some(header) => header,
-            None => return Ok(None),
-        },
-    };
+    if let Some((arg, rest)) = short_bulk(&input[start..]) {
+        return Ok(Some((arg, input.len() - rest.len())));
+    }
+    let Some((length, start)) = bulk_header(input, start, limits)? else { return Ok(None) };
     match input[start..].split_at_checked(length) {
         Some((bytes, [b'\r', b'\n', ..])) => Ok(Some((bytes, start + length + 2))),
         Some((_, [_, _, ..])) => Err(ProtocolError::InvalidLineEnd),

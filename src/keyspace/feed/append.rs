@@ -16,7 +16,7 @@ impl Txn<'_> {
     #[inline]
     pub(in crate::keyspace) fn empty_outbox(&mut self) {
         // Looking the stream up can expire it, which fills the outbox again.
-        while let Some(aftermath) = &mut self.scope.aftermath
+        while let Some(aftermath) = &mut *self.scope.aftermath
             && let Some(route) = aftermath.outbox.route.take()
         {
             let mut batch = mem::take(&mut aftermath.outbox.batch);

@@ -172,9 +172,12 @@ impl<T, P: Primitives> Held<'_, T, P> {
     /// Waits for neither the shard nor the gate.
     #[inline(always)]
     pub(super) fn take_one_if_free(&mut self, shard: usize) -> bool {
-        let guard = self.locks.shards[shard].try_lock().filter(|_| !self.locks.closed.get());
-        self.first = guard.map(|guard| (shard, guard));
-        self.first.is_some()
+        let Some(guard) = self.locks.shards[shard].try_lock() else { return false };
+        if self.locks.closed.get() {
+            return false;
+        }
+        self.first = Some((shard, guard));
+        true
     }
 
     /// False only when patience runs out.

@@ -164,6 +164,8 @@ impl Pipeline<'_> {
             None => dispatch::refuse_unknown(worker, session, args, self.reply),
         }
         blocking::serve_ready(worker);
-        self.session.park.take().map_or(Continue(()), |park| Break(Stop::Parked(park)))
+        let Some(park) = self.session.park else { return Continue(()) };
+        self.session.park = None;
+        Break(Stop::Parked(park))
     }
 }
