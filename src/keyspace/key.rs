@@ -3,9 +3,8 @@
 //! One hash places a key: its low 8 bits are the tag, the next 12 pick the shard, and the high bits pick
 //! the segment and then the bucket. In cluster mode the shard's bits come from the key's slot.
 
-use siphasher::sip::SipHasher13;
-
 use super::hash_slot::hash_slot;
+use crate::value::keyed_hash;
 
 pub(crate) const MAX_SHARDS: usize = 1 << 12;
 const SHARD_SHIFT: u32 = 8;
@@ -17,7 +16,6 @@ pub(crate) struct Key<'a> {
     pub(crate) hash: u64,
 }
 
-/// Clients choose keys and SCAN shows their order, so the hash is a keyed pseudorandom function.
 #[derive(Clone, Copy)]
 pub(crate) struct KeyHasher {
     secret: [u64; 2],
@@ -44,7 +42,7 @@ impl KeyHasher {
 
     #[inline(always)]
     pub(crate) fn key<'a>(&self, bytes: &'a [u8]) -> Key<'a> {
-        let hash = SipHasher13::new_with_keys(self.secret[0], self.secret[1]).hash(bytes);
+        let hash = keyed_hash(&self.secret, bytes);
         #[cfg(test)]
         let hash = hash & self.mask;
         Key { bytes, hash: if self.by_slot { placed_by_slot(hash, bytes) } else { hash } }

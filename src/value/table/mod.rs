@@ -17,7 +17,6 @@ use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use siphasher::sip::SipHasher13;
 use smallvec::SmallVec;
 
 use super::Member;
@@ -37,11 +36,10 @@ const END_OF_CHAIN: u32 = u32::MAX;
 /// The buckets that split or merge together, so that their cache misses overlap.
 const BURST: usize = 16;
 
-/// Clients choose the keys, so the hash is keyed.
 #[inline]
 fn hash_of(key: &[u8]) -> u32 {
     static SECRET: LazyLock<[u64; 2]> = LazyLock::new(|| [(); 2].map(|()| RandomState::new().hash_one(0)));
-    SipHasher13::new_with_keys(SECRET[0], SECRET[1]).hash(key) as u32
+    super::keyed_hash(&SECRET, key) as u32
 }
 
 /// Where a key that is missing would go.
