@@ -24,7 +24,8 @@ pub(super) fn memory(server: &Server, report: &mut Report) {
     report.field("maxmemory_policy", config.maxmemory_policy.name());
     report.field("used_memory_dataset", used);
     report.field("number_of_cached_scripts", server.scripts.cached());
-    report.field("mem_fragmentation_ratio", ratio(resident, used));
+    // Redis counts about this much as used when it is empty, and dashboards expect a ratio of that order.
+    report.field("mem_fragmentation_ratio", ratio(resident, used.max(1 << 20)));
     report.field("mem_fragmentation_bytes", resident.saturating_sub(used));
     report.field("mem_clients_normal", server.buffered.bytes());
     report.field("mem_page_slack", stats.slack_bytes);

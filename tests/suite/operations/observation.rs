@@ -146,3 +146,10 @@ fn metrics_are_served_beside_a_silent_connection() {
         assert!(page.lines().any(|served| served == line), "{line} is not in {page}");
     }
 }
+
+#[test]
+fn an_empty_server_shows_a_fragmentation_ratio_of_the_usual_order() {
+    let server = Server::start();
+    let ratio: f64 = server.client().info("mem_fragmentation_ratio").unwrap().parse().unwrap();
+    assert!((1.0..1000.0).contains(&ratio), "{ratio}");
+}
