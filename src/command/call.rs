@@ -66,6 +66,9 @@ impl<'a> Keyed<'a> {
     /// Comes before a run that can wait. Returns whether the command should come again: see
     /// [`Txn::feed_ahead`].
     pub(crate) fn feed_ahead(&self, txn: &mut Txn, db: DbIndex, family: &str) -> bool {
+        if !txn.modes().contains(Modes::FEEDING) {
+            return false;
+        }
         let key_use = match family {
             _ if !self.spec.flags.contains(Flags::WRITE) => KeyUse::Read,
             "hash" => KeyUse::EditFields,
@@ -76,7 +79,7 @@ impl<'a> Keyed<'a> {
             let bytes = self.args[position];
             self.hashes.get(index).map_or_else(|| engine.key(bytes), |&hash| Key { bytes, hash })
         });
-        txn.modes().contains(Modes::FEEDING) && keys.any(|key| txn.feed_ahead(db, key, key_use))
+        keys.any(|key| txn.feed_ahead(db, key, key_use))
     }
 
     /// Refuses to add to a shard that can address little more. The limit on memory is not enough: it stops

@@ -192,15 +192,21 @@ fn short_bulk(input: &[u8]) -> Option<(&[u8], &[u8])> {
 
 #[cold]
 fn any_bulk(input: &[u8], limits: Limits) -> Option<(&[u8], &[u8])> {
-    bulk(input, 0, limits).ok()?.map(|(arg, next)| (arg, &input[next..]))
+    checked_bulk(input, 0, limits).ok()?.map(|(arg, next)| (arg, &input[next..]))
 }
 
 /// The bulk string at `start`, and the position after it.
 #[inline(always)]
 fn bulk(input: &[u8], start: usize, limits: Limits) -> Result<Option<(&[u8], usize)>, ProtocolError> {
-    if let Some((arg, rest)) = short_bulk(&input[start..]) {
-        return Ok(Some((arg, input.len() - rest.len())));
+    match short_bulk(&input[start..]) {
+        Some((arg, rest)) => Ok(Some((arg, input.len() - rest.len()))),
+        None => checked_bulk(input, start, limits),
     }
+}
+
+/// As [`bulk`], for one of any length, which may be incomplete or faulty.
+#[inline]
+fn checked_bulk(input: &[u8], start: usize, limits: Limits) -> Result<Option<(&[u8], usize)>, ProtocolError> {
     let Some((length, start)) = bulk_header(input, start, limits)? else { return Ok(None) };
     match input[start..].split_at_checked(length) {
         Some((bytes, [b'\r', b'\n', ..])) => Ok(Some((bytes, start + length + 2))),
